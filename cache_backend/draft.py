@@ -1,0 +1,42 @@
+"""A result that is stored blob by blob, so that an interrupted job keeps what it finished."""
+
+import dataclasses
+from concurrent.futures import Future
+
+from .entries import Blob, Bytes, Manifest, Save, Subject, Tile
+from .keys import Key
+from .store import Store
+from .writer import Receipt, Write
+
+
+class Draft:
+    def __init__(self, store: Store, subject: Subject) -> None:
+        self._store = store
+        self._subject = subject
+        self._receipt = Receipt()
+        self._blobs: set[Blob] = set()
+        self._size = 0
+
+    def add(self, blob: Blob, data: Bytes, tile: Tile | None = None) -> None:
+        """Store one blob, new or reused. `data` must not change afterwards."""
+        self._size += 0 if blob in self._blobs else blob.size
+        self._blobs.add(blob)
+        if reason := self._store.refusal(self._size):
+            self.abandon(reason)
+        tiles = () if tile is None else (tile,)
+        self._store.submit(Save(self._subject, {blob: data}, tiles), self._receipt)
+
+    def commit(self, key: Key, manifest: Manifest) -> Future[Write]:
+        """Make the result whole. Its key differs from the draft's if the plan changed midway."""
+        subject = dataclasses.replace(self._subject, key=key)
+        replaces = None if key == self._subject.key else self._subject.key.digest
+        self._store.submit(Save(subject, manifest=manifest, replaces=replaces), self._receipt)
+        return self._receipt.future
+
+    def abandon(self, reason: str) -> Future[Write]:
+        """Store nothing more, and remove what was stored."""
+        if not self._receipt.future.done():
+            self._receipt.end(Write(declined=reason))
+            if self._blobs:
+                self._store.forget(self._subject.key.digest)
+        return self._receipt.future

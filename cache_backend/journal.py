@@ -1,0 +1,95 @@
+"""Counts, hits and notes, gathered in memory so that a request never waits to record them."""
+
+import contextlib
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from . import index
+from .entries import Source, Subject
+
+COUNTERS = (
+    "lookups",
+    "index_hits",
+    "file_hits",
+    "validated_hits",
+    "misses",
+    "writes",
+    "write_failures",
+    "stale_rebuilds",
+    "corrupted",
+    "index_rebuilds",
+    "audited",
+    "wrong_results",
+    "evicted",
+    "saved_seconds",
+    "tiles_computed",
+    "tiles_reused",
+)
+# While the index cannot be written, nothing leaves the journal. This keeps it from growing.
+_MOST_KEYS = 10_000
+
+
+class _Use(NamedTuple):
+    hits: int
+    when: float
+    sources: tuple[Source, ...]
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._counts: defaultdict[str, float] = defaultdict(int)
+        self._uses: dict[str, _Use] = {}
+        self._notes: dict[str, object] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._counts or self._uses or self._notes)
+
+    def count(self, **amounts: float) -> None:
+        with self._lock:
+            for name, amount in amounts.items():
+                if amount:
+                    self._counts[name] += amount
+
+    def hit(self, subject: Subject, when: float) -> None:
+        key = subject.key.digest
+        with self._lock:
+            if len(self._uses) < _MOST_KEYS:
+                earlier = self._uses.pop(key, _Use(0, when, ()))  # re-inserted last: order matters
+                self._uses[key] = _Use(earlier.hits + 1, when, subject.sources)
+
+    def note(self, key: str, value: object) -> None:
+        with self._lock:
+            if len(self._notes) < _MOST_KEYS:
+                self._notes[key] = value
+
+    def unwritten_note(self, key: str) -> object:
+        return self._notes.get(key)
+
+    def counts(self) -> dict[str, float]:
+        with self._lock:
+            return dict(self._counts)
+
+    @contextlib.contextmanager
+    def draining(self) -> Iterator["Journal"]:
+        """Hand over all that was gathered. The counts come back if the block fails."""
+        page = Journal()
+        with self._lock:
+            page._counts, self._counts = self._counts, page._counts
+            page._uses, self._uses = self._uses, page._uses
+            page._notes, self._notes = self._notes, page._notes
+        counts = page.counts()
+        try:
+            yield page
+        except BaseException:
+            self.count(**counts)
+            raise
+
+    def write_uses(self, db: Connection, now: float) -> None:
+        for key, use in self._uses.items():
+            index.record_hits(db, key, *use)
+        for key, value in self._notes.items():
+            index.write_note(db, key, value, now)

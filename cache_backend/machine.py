@@ -1,0 +1,29 @@
+"""What the store needs to know of the outside world. Tests pass in their own."""
+
+import random
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+
+def free_space(folder: Path) -> int:
+    """Free bytes on the disk where the folder is, or will be."""
+    existing = next((path for path in (folder, *folder.parents) if path.exists()), folder)
+    return shutil.disk_usage(existing).free
+
+
+def free_memory() -> int:
+    return psutil.virtual_memory().available
+
+
+@dataclass(frozen=True)
+class Machine:
+    clock: Callable[[], float] = time.time
+    free_space: Callable[[Path], int] = free_space
+    free_memory: Callable[[], int] = free_memory
+    # A generator of its own: the global one belongs to the user's nodes, which may have seeded it.
+    chance: Callable[[], float] = random.SystemRandom().random

@@ -1,0 +1,250 @@
+"""The store as a request sees it. Nothing here raises, or waits for a write, on a bad disk."""
+
+import atexit
+import contextlib
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from sqlite3 import Connection
+from typing import Any, Generic, TypeVar
+
+from . import index
+from .background import Worker
+from .database import FAILURES
+from .disk import Disk
+from .entries import Blob, Bytes, Change, DamagedError, Manifest, Save, Subject, Tile
+from .keys import digest
+from .machine import Machine
+from .memory import LARGEST_HOT_VALUE, MemoryTier
+from .policies import Policy
+from .settings import Settings
+from .upkeep import Upkeep
+from .writer import Receipt, Write, Writer
+
+T = TypeVar("T")
+Read = Callable[[Blob], Bytes]
+
+_log = logging.getLogger("encore")
+_IDLE_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Hit(Generic[T]):
+    value: T
+    manifest: Manifest
+    seconds: float
+    saved_seconds: float
+
+
+@dataclass(frozen=True)
+class Miss:
+    changes: tuple[Change, ...] = ()
+    damaged: bool = False
+
+
+class Store:
+    """Safe to share between threads; any number of processes may open the same folder."""
+
+    def __init__(
+        self, settings: Settings, policy: Policy | None = None, machine: Machine | None = None
+    ) -> None:
+        self.machine = machine or Machine()
+        self.disk = Disk(settings, self.machine)
+        self.memory = MemoryTier(settings.memory_size, policy or Policy(), self.machine.free_memory)
+        self._upkeep = Upkeep(self.disk)
+        self._worker = Worker(self._between_tasks)
+        self._writer = Writer(self.disk, self.memory, self._worker)
+        self._requests: set[object] = set()
+        self._last_request = time.monotonic()
+        self._journal_due = False
+        atexit.register(self.close)
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def settings(self) -> Settings:
+        return self.disk.settings
+
+    @contextlib.contextmanager
+    def request(self) -> Iterator[None]:
+        """Hold back clean-up while a job runs."""
+        self._requests.add(token := object())
+        try:
+            yield
+        finally:
+            self._requests.discard(token)
+            self._last_request = time.monotonic()
+
+    def peek(self, key: str) -> Manifest | None:
+        """An entry's manifest, without reading a blob or counting a lookup."""
+        with contextlib.suppress(DamagedError):
+            return self._manifest(key)
+        return None
+
+    def fetch(self, subject: Subject, decode: Callable[[Manifest, Read], T]) -> Hit[T] | Miss:
+        """Look a result up and decode it. `decode` raises DamagedError at a wrong shape."""
+        started = time.perf_counter()
+        self._last_request = time.monotonic()
+        try:
+            manifest = self._manifest(subject.key.digest)
+            if manifest is None:
+                return self.miss(subject)
+            hot = sum(blob.size for blob in manifest.blobs) <= LARGEST_HOT_VALUE
+            value = decode(manifest, lambda blob: self.read(blob, hot=hot))
+        except DamagedError as damage:
+            self.count(index_hits=1, file_hits=damage.file_found)
+            if damage.blob is None:
+                self.count(corrupted=1)
+                self.forget(subject.key.digest)
+            return self.miss(subject, damaged=True)
+        seconds = time.perf_counter() - started
+        saved = manifest.build_seconds - seconds
+        self.disk.journal.hit(subject, self.machine.clock())
+        self.count(lookups=1, index_hits=1, file_hits=1, validated_hits=1, saved_seconds=saved)
+        return Hit(value, manifest, seconds, saved)
+
+    def miss(self, subject: Subject, *, damaged: bool = False) -> Miss:
+        """Count a lookup that found nothing, and say which of its sources have changed."""
+        changes = tuple(self.query(index.find_changes, subject.sources) or ())
+        self.count(lookups=1, misses=1, stale_rebuilds=bool(changes))
+        return Miss(changes, damaged)
+
+    def read(self, blob: Blob, *, hot: bool = False) -> Bytes:
+        """A blob's bytes. The array is read-only if the store shares it, else the caller's own."""
+        data = self.memory.get(blob)
+        if data is not None and digest(data) == blob.digest:
+            shared = data.view()
+            shared.flags.writeable = False
+            return shared
+        try:
+            data = self.disk.blobs.read(blob)
+        except (DamagedError, OSError) as error:
+            self._later(lambda: self.disk.drop_if_damaged(blob))
+            found = isinstance(error, DamagedError) and error.file_found
+            raise DamagedError(blob, file_found=found) from error
+        if hot:
+            self.memory.keep(blob, data)
+        return data
+
+    def thumbnail(self, manifest: Manifest) -> Bytes | None:
+        with contextlib.suppress(KeyError, DamagedError):
+            return self.read(manifest.blobs[manifest.meta["thumbnail"]])
+        return None
+
+    def tile(self, key: str) -> tuple[Tile, Bytes] | None:
+        tile = self._writer.tiles.get(key) or self.query(index.find_tile, key)
+        with contextlib.suppress(DamagedError):
+            return None if tile is None else (tile, self.read(tile.blob))
+        return None
+
+    def put(
+        self,
+        subject: Subject,
+        buffers: Sequence[Bytes],
+        meta: Mapping[str, Any],
+        build_seconds: float,
+    ) -> Future[Write]:
+        """Store a result in the background. The buffers must not change afterwards."""
+        receipt = Receipt()
+        if reason := self.refusal(sum(buffer.nbytes for buffer in buffers)):
+            receipt.end(Write(declined=reason))
+        else:
+            blobs = tuple(Blob.of(buffer) for buffer in buffers)
+            data = dict(zip(blobs, buffers, strict=True))
+            self.submit(Save(subject, data, (), Manifest(blobs, meta, build_seconds)), receipt)
+        return receipt.future
+
+    def refusal(self, size: float) -> str | None:
+        """Why a result of this size is not to be stored, if it is not."""
+        if self.settings.read_only:
+            return "read_only is set"
+        return "it would take over half of max_size" if size > self.settings.max_size / 2 else None
+
+    def submit(self, save: Save, receipt: Receipt) -> None:
+        self._last_request = time.monotonic()
+        self._writer.submit(save, receipt)
+
+    def forget(self, key: str) -> None:
+        self._later(lambda: self.disk.remove(key))
+
+    def recall(self, key: str) -> Any:
+        """A note: a small fact that was costly to find out. None if there is none."""
+        value = self.disk.journal.unwritten_note(key) or self.query(index.find_note, key)
+        if value is not None:
+            self.remember(key, value)  # notes expire like entries, by their last use
+        return value
+
+    def remember(self, key: str, value: object) -> None:
+        self.disk.journal.note(key, value)
+        self._wake()
+
+    def count(self, **amounts: float) -> None:
+        self.disk.journal.count(**amounts)
+        self._wake()
+
+    def should_audit(self) -> bool:
+        return self.settings.audit > 0 and self.machine.chance() < self.settings.audit
+
+    def query(self, find: Callable[[Connection, Any], T], argument: object) -> T | None:
+        """Run a lookup on the index. None if the index cannot be read."""
+        try:
+            with self.disk.database.reading() as db:
+                return find(db, argument)
+        except FAILURES as error:
+            _log.debug("Encore: the index cannot be read: %s", error)
+            return None
+
+    def start(self) -> None:
+        """Begin idle clean-up now. Otherwise it begins with the first request."""
+        self._worker.submit(lambda: None)
+
+    def flush(self) -> None:
+        """Wait until all that was asked for so far is on disk, or has failed."""
+        self._worker.wait()
+        self._write_journal()
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._worker.stop()
+        self._write_journal()
+        self.disk.database.close()
+
+    def tidy(self, seconds: float = math.inf) -> bool:
+        """Clean up for about this long. True if there is more to do."""
+        with contextlib.suppress(*FAILURES):
+            return self._upkeep.run(seconds)
+        return False
+
+    def _manifest(self, key: str) -> Manifest | None:
+        return self._writer.manifests.get(key) or self.query(index.find_manifest, key)
+
+    def _later(self, change: Callable[[], object]) -> None:
+        def attempt() -> None:
+            with contextlib.suppress(*FAILURES):
+                change()
+
+        self._worker.submit(attempt)
+
+    def _wake(self) -> None:
+        if not self._journal_due:
+            self._journal_due = True
+            self.start()
+
+    def _write_journal(self) -> None:
+        self._journal_due = False
+        with contextlib.suppress(*FAILURES):
+            self.disk.write_journal()
+
+    def _between_tasks(self) -> float:
+        self._write_journal()
+        if self._requests or time.monotonic() - self._last_request < _IDLE_SECONDS:
+            return _IDLE_SECONDS
+        self.memory.trim()
+        return 0.05 if self._upkeep.is_due() and self.tidy(0) else _IDLE_SECONDS

@@ -1,0 +1,36 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+# With the root on the path, the pack's `nodes` and `cli` would be importable under those names.
+sys.path[:] = [p for p in sys.path if Path(p).resolve() != Path(__file__).resolve().parents[1]]
+
+from support.stores import open_store  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def _no_user_settings(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("ENCORE_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path / "home")
+
+
+@pytest.fixture
+def stores(tmp_path):
+    """Opens stores on one folder, and closes them all at the end."""
+    opened = []
+
+    def make(**options):
+        opened.append(open_store(tmp_path / "store", **options))
+        return opened[-1]
+
+    yield make
+    for store in opened:
+        store.close()
+
+
+@pytest.fixture
+def store(stores):
+    return stores()
