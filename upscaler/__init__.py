@@ -1,0 +1,1 @@
+"""The tile engine and image files. It knows nothing of ComfyUI."""

@@ -1,0 +1,65 @@
+"""Measuring how far a model looks, by running it on two small test patterns."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .plan import USUAL_REACH, Reach
+
+_FARTHEST_EXACT = 34  # covers Compact networks of up to 32 layers
+# Multiples of 16 keep the windows of transformers, and the strides of U-Nets, aligned across tiles.
+_INEXACT = (32, 48)
+_STEP = 8
+_ERROR_FALL = 10 ** (15 / 10)
+
+Forward = Callable[[Tensor], Tensor]
+
+
+def measure_reach(forward: Forward, channels: int, scale: int) -> Reach:
+    """`forward` maps (1, channels, H, W) to an image `scale` times as large, NaN left in."""
+    exact = _exact_reach(forward, channels, scale)
+    return (
+        Reach(exact, exact=True) if exact is not None else _fading_reach(forward, channels, scale)
+    )
+
+
+def _exact_reach(forward: Forward, channels: int, scale: int) -> int | None:
+    """A NaN spreads to every pixel that depends on it, however faintly."""
+    centre = _FARTHEST_EXACT + 1
+    image = _pattern(channels, 2 * centre + 1, 2 * centre + 1)
+    image[..., centre, centre] = torch.nan
+    touched = forward(image)[0].isnan().any(0).nonzero().cpu() // scale - centre
+    if not len(touched):
+        return None
+    # A lopsided spread means strides or windows: the reach then depends on where a tile starts.
+    extents = {*(-touched.amin(0)).tolist(), *touched.amax(0).tolist()}
+    return int(max(extents)) if len(extents) == 1 and max(extents) < centre else None
+
+
+def _fading_reach(forward: Forward, channels: int, scale: int) -> Reach:
+    """The distance from a cut at which the error that the cut causes has fallen by 15 dB."""
+    image = _pattern(channels, 32, 128)
+    whole, cut = forward(image.clone()).float(), forward(image[..., :64].clone()).float()
+    by_column = (whole[..., : 64 * scale] - cut).square().mean((0, 1, 2)).flip(0)
+    error = by_column.view(-1, _STEP * scale).mean(1).tolist()
+    for pixels in _INEXACT:
+        if error[pixels // _STEP] * _ERROR_FALL <= error[0]:
+            return Reach(pixels, exact=False)
+    # An error that hardly falls comes from statistics of the whole tile. No overlap cures that.
+    still_falling = error[_INEXACT[-1] // _STEP] * 2 <= error[_INEXACT[0] // _STEP]
+    return Reach(_INEXACT[-1], exact=False) if still_falling else USUAL_REACH
+
+
+def _pattern(channels: int, height: int, width: int) -> Tensor:
+    """Noise with more weight on coarse detail, as in a photo."""
+    random = np.random.RandomState(0)  # this generator's stream is frozen across numpy versions
+    image = torch.full((1, channels, height, width), 0.5)
+    for grain in (2, 4, 8, 16, 32):
+        noise = random.rand(1, channels, height // grain + 2, width // grain + 2) - 0.5
+        smooth = torch.nn.functional.interpolate(
+            torch.from_numpy(noise).float(), (height, width), mode="bilinear"
+        )
+        image += smooth * 0.7 * (grain / 32) ** 0.5
+    return image.clamp(0, 1)
