@@ -1,0 +1,1 @@
+"""Everything that knows the executor or the server."""

@@ -1,0 +1,133 @@
+"""Upscaling inside the host: its device, its progress bar, its folders."""
+
+import dataclasses
+import json
+import logging
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import comfy.utils
+import folder_paths
+import numpy as np
+import torch
+from comfy import model_management
+from comfy.cli_args import args
+from server import PromptServer
+
+from ..upscaler.arrays import ArrayProduct
+from ..upscaler.device import Device
+from ..upscaler.engine import Engine
+from ..upscaler.files import FileProduct
+from ..upscaler.formats import FORMATS, Profile
+from ..upscaler.job import Job
+from ..upscaler.names import Names
+from ..upscaler.options import Options, UpscaleError
+from ..upscaler.outcome import Outcome
+from ..upscaler.serve import Product, Request
+from . import internals, runtime
+
+# The node behind each socket whose file name can be told, and the input that holds the name.
+_LOADERS = {"image": ("LoadImage", "image"), "upscale_model": ("UpscaleModelLoader", "model_name")}
+
+
+def to_tensor(model: Any, image: torch.Tensor, options: Options, hidden: Any) -> torch.Tensor:
+    job = _job(model, image, options)
+    product = ArrayProduct(job, np.float16 if internals.has_half_intermediates() else np.float32)
+    _serve(job, product, hidden)
+    return torch.from_numpy(product.frames).to(model_management.intermediate_device())
+
+
+def to_files(
+    model: Any, image: torch.Tensor, options: Options, profile: Profile, prefix: str, hidden: Any
+) -> tuple[list[Path], dict[str, Any]]:
+    """The saved paths, and what the page and the history are told of them."""
+    job = _job(model, image, options)
+    count, height, width, _ = job.shape
+    folder, stem, counter, subfolder, _ = folder_paths.get_save_image_path(
+        prefix, folder_paths.get_output_directory(), width, height
+    )
+    suffix = FORMATS[profile.format].suffixes[0]
+    paths = [
+        Path(folder, f"{stem.replace('%batch_num%', str(frame))}_{counter + frame:05}_{suffix}")
+        for frame in range(count)
+    ]
+    request = _serve(job, FileProduct(job.shape, profile, paths, _workflow_text(hidden)), hidden)
+    files = [{"filename": path.name, "subfolder": subfolder, "type": "output"} for path in paths]
+    return paths, {"images": _previews(request), "files": files}
+
+
+def _job(model: Any, image: torch.Tensor, options: Options) -> Job:
+    if not isinstance(image, torch.Tensor) or not image.is_floating_point():
+        raise UpscaleError("The image is missing, or is not a tensor of floats.")
+    patcher = getattr(model, "patcher", None)
+    where = model_management.get_torch_device() if patcher is None else patcher.load_device
+    device = Device(
+        where,
+        likes_half=model_management.should_use_fp16(where),
+        reserve=lambda size: where.type == "cpu" or model_management.free_memory(size, where),
+        is_out_of_memory=internals.is_device_full,
+    )
+    spill_folder = Path(folder_paths.get_temp_directory())
+    engine = Engine(model, device, options, runtime.store(), spill_folder)
+    image = image.detach().cpu()
+    return Job(engine, (image.float() if image.dtype == torch.bfloat16 else image).numpy())
+
+
+def _serve(job: Job, product: Product, hidden: Any) -> Request:
+    bar = comfy.utils.ProgressBar(1)
+
+    def on_progress(done: int, total: int) -> None:
+        model_management.throw_exception_if_processing_interrupted()  # the bar skips quick updates
+        bar.update_absolute(done, total)
+
+    names = Names(_file_behind(hidden, "image"), _file_behind(hidden, "upscale_model"))
+    request = Request(job, product, names, on_progress)
+    outcome = request.serve()
+    if outcome.miss is None and args.cache_none:
+        outcome = dataclasses.replace(outcome, remark="set cache=off to force a recompute")
+    _announce(outcome, hidden.dynprompt.get_display_node_id(hidden.unique_id))
+    return request
+
+
+def _announce(outcome: Outcome, node: str) -> None:
+    """The line holds the write time, so it goes out when the write ends. The prompt moves on."""
+    server = PromptServer.instance
+    client = server.client_id
+
+    def send(_: object = None) -> None:
+        line = outcome.line()
+        runtime.log(f"#{node} {line}", logging.WARNING if "WRITE_FAILED" in line else logging.INFO)
+        server.send_progress_text(line, node, client)
+
+    if outcome.write is None:
+        send()
+    else:
+        outcome.write.add_done_callback(send)
+
+
+def _file_behind(hidden: Any, socket: str) -> str:
+    loader, field = _LOADERS[socket]
+    origin, slot = hidden.dynprompt.get_node(hidden.unique_id)["inputs"][socket]
+    node = hidden.dynprompt.get_node(origin)
+    name = node["inputs"].get(field)
+    return name if node["class_type"] == loader and slot == 0 and isinstance(name, str) else ""
+
+
+def _workflow_text(hidden: Any) -> Mapping[str, str]:
+    if args.disable_metadata:
+        return {}
+    items = {"prompt": hidden.prompt, **(hidden.extra_pnginfo or {})}
+    return {name: json.dumps(value) for name, value in items.items()}
+
+
+def _previews(request: Request) -> list[dict[str, str]]:
+    """A thumbnail, since the page would choke on the file itself."""
+    thumbnail = request.thumbnail()
+    if thumbnail is None:
+        return []
+    path = Path(folder_paths.get_temp_directory(), f"encore-{uuid.uuid4().hex[:12]}.webp")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(thumbnail.data)
+    return [{"filename": path.name, "subfolder": "", "type": "temp"}]

@@ -1,0 +1,1 @@
+"""The nodes. Each is a schema and one call."""

@@ -1,0 +1,180 @@
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors.torch import save_file
+from support.comfy import STARTER, Server, node, shown, upscale_graph, wait_for
+from support.material import photo, random_model, shared
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("host")) as server:
+        yield server
+
+
+def stats(server):
+    return json.loads(server.command("stats", "--json"))
+
+
+def upscale(server, image, **options):
+    run = server.run(upscale_graph(image, **options), lines=["up"])
+    return run.lines["up"], shown(run)
+
+
+def save_model(server, name, seed):
+    path = server.base / "weights.safetensors"
+    save_file(random_model(seed=seed).model.state_dict(), path)
+    return server.add_model(path, name)
+
+
+def test_a_real_model_misses_then_hits_after_restarts_under_every_cache_flag(tmp_path):
+    server = Server(tmp_path, "--cache-classic", environ={"PYTHONIOENCODING": "cp1252"})
+    server.add_image("photo.png", photo(600, 200))
+    model = server.add_model(shared("compact"))
+    with server:
+        run = server.run(upscale_graph(model=model), lines=["up"])
+        assert re.fullmatch(r"MISS → WRITE: built in .+s, written in .+s", run.lines["up"])
+        assert shown(run).startswith("torch.float32[1, 800, 2400, 3]")
+        assert run.progress[-1] == (3, 3)
+        assert "Encore: #up MISS -> WRITE" in server.log and "Traceback" not in server.log
+        for flags in (["--cache-lru", "10"], ["--cache-ram", "1"], ["--cache-none"]):
+            line, bits = upscale(server.restart(*flags), "photo.png", model=model)
+            assert re.match(r"HIT → READ: read in .+s, saved .+s", line) and bits == shown(run)
+            assert ("cache=off" in line) == (flags == ["--cache-none"])
+        line, bits = upscale(server, "photo.png", model=model, cache="off")
+        assert "cache is off" in line and bits == shown(run)
+    report = stats(server)
+    assert report["folder"] == str(server.store)
+    assert [report[name] for name in ("misses", "validated_hits", "tiles_computed")] == [1, 3, 3]
+
+
+def test_the_starter_is_listed_and_the_sockets_are_the_stock_nodes(server):
+    info = server.json("/object_info")
+    assert STARTER in json.dumps(info["UpscaleModelLoader"])
+    ours, stock = info["EncoreUpscale"], info["ImageUpscaleWithModel"]
+    assert ours["input_order"]["required"] == stock["input_order"]["required"]
+    assert ours["output"] == stock["output"]
+
+
+def test_content_decides_and_names_do_not(server):
+    pixels = photo(700, 530)
+    server.add_image("a.png", pixels)
+    model = save_model(server, "m.safetensors", seed=1)
+    _, first = upscale(server, "a.png", model=model)
+    server.add_image("b.png", pixels)
+    line, bits = upscale(server, "b.png", model=save_model(server, "n.safetensors", seed=1))
+    assert line.startswith("HIT") and bits == first
+
+    pixels[100:120, 100:120] = 0
+    server.add_image("a.png", pixels)
+    line, retouched = upscale(server, "a.png", model=model)
+    assert "8 of 9 tiles reused" in line and "INVALIDATE: a.png changed" in line
+    assert first != retouched == upscale(server, "a.png", model=model, cache="off")[1]
+
+    line, bits = upscale(server, "a.png", model=save_model(server, model, seed=2))
+    assert line.startswith("MISS → WRITE: built") and "INVALIDATE: m.safetensors changed" in line
+    assert bits not in (first, retouched)
+
+
+def test_refresh_runs_every_time(server):
+    server.add_image("refresh.png", photo(50, 40))
+    for _ in range(2):
+        assert "refreshed" in upscale(server, "refresh.png", cache="refresh")[0]
+
+
+def test_the_stock_node_is_unchanged_by_encore_using_its_model(server):
+    server.add_image("shared.png", photo(90, 60))
+    before = server.run(upscale_graph("shared.png", upscaler="ImageUpscaleWithModel"))
+    graph = upscale_graph("shared.png", precision="bf16")
+    graph["same"] = node("ProbeModelAfter", model=["model", 0], after=["up", 0])
+    graph["stock"] = node("ImageUpscaleWithModel", upscale_model=["same", 0], image=["image", 0])
+    graph["out"] = node("ProbeShow", value=["stock", 0])
+    after = server.run(graph)
+    assert {"up", "stock"} <= set(after.executed) and "model" not in after.executed
+    assert shown(after) == shown(before)
+
+
+def test_a_cancelled_job_resumes_from_its_tiles(server):
+    server.add_image("long.png", photo(1500, 900))
+
+    def cancel(kind, data):
+        if kind == "progress" and data["value"] >= 2:
+            server.json("/interrupt", {})
+
+    server.run(upscale_graph("long.png", tile=128), on_event=cancel, expect="interrupted")
+    line, bits = upscale(server, "long.png", tile=128)
+    assert 2 <= int(re.search(r"(\d+) of 84 tiles reused", line)[1]) < 84
+    assert bits == upscale(server, "long.png", tile=128, cache="off")[1]
+
+
+@pytest.mark.parametrize(
+    ("frames", "options", "cause"),
+    [
+        (np.zeros((0, 8, 8, 3), "f"), {}, "batch is empty"),
+        (np.zeros((1, 8, 8, 5), "f"), {}, "has 5 channels"),
+        (np.zeros((1, 8, 8), "f"), {}, "has shape"),
+        (np.full((1, 8, 8, 3), np.nan, "f"), {}, "NaN"),
+        (np.zeros((1, 8, 8, 3), "f"), {"tile": 32, "overlap": 64}, "smaller than its overlap"),
+    ],
+)
+def test_bad_input_gets_one_sentence_and_stores_nothing(server, frames, options, cause):
+    np.save(server.base / "input" / f"{cause}.npy", frames)
+    graph = {**upscale_graph(**options), "image": node("ProbeLoadArray", name=f"{cause}.npy")}
+    before = stats(server)["bytes"]
+    error = server.run(graph, expect="error").error
+    assert cause in error and "\n" not in error
+    assert stats(server)["bytes"] == before
+
+
+def file_graph(image, **options):
+    graph = upscale_graph(image, upscaler="EncoreUpscaleToFile", **options)
+    return {**graph, "out": node("ProbeShow", value=["up", 0])}
+
+
+def test_the_file_node_names_files_as_save_image_does_and_adds_the_current_workflow(server):
+    server.add_image("file.png", photo(120, 80))
+    results = []
+    for secret in ("first-secret", "second-secret"):
+        server.forget()
+        graph = file_graph("file.png", filename_prefix="big/%width%", scale=3)
+        extra = {"extra_pnginfo": {"workflow": {"note": secret}}}
+        run = server.run(graph, lines=["up"], extra_data=extra)
+        path = server.base / "output" / "big" / f"360_0000{len(results) + 1}_.png"
+        assert shown(run) == repr(str(path))
+        with Image.open(path) as image:
+            assert json.loads(image.info["workflow"]) == {"note": secret}
+            assert json.loads(image.info["prompt"])["up"]["inputs"]["scale"] == 3
+            results.append((run.lines["up"][:3], image.size, image.tobytes()))
+        (preview,) = run.outputs["up"]["images"]
+        assert server.request(f"/view?type=temp&filename={preview['filename']}")[1][:4] == b"RIFF"
+        path.write_bytes(b"edited")
+    assert results[0][:2] == ("MIS", (360, 240)) and results[1] == ("HIT", *results[0][1:])
+    stored = (path.read_bytes() for path in server.store.rglob("*") if path.is_file())
+    assert not any(b"-secret" in data for data in stored)
+
+
+def test_the_file_node_stays_inside_the_output_folder(server):
+    server.add_image("escape.png", photo(20, 20))
+    run = server.run(file_graph("escape.png", filename_prefix="../escaped"), expect="error")
+    assert "outside the output folder" in run.error and not list(server.base.glob("escaped*"))
+
+
+def test_a_broken_store_and_disabled_metadata(tmp_path):
+    server = Server(tmp_path, "--disable-metadata")
+    server.add_image("photo.png", photo(40, 30))
+    with server:
+        _, bits = upscale(server, "photo.png")
+        wait_for(
+            lambda: shutil.rmtree(server.store, ignore_errors=True) or not server.store.exists()
+        )
+        server.store.write_text("a file in the folder's place")
+        server.forget()
+        line, again = upscale(server, "photo.png")
+        assert line.startswith("MISS → WRITE_FAILED") and again == bits
+        server.run(file_graph("photo.png"))
+    with Image.open(tmp_path / "output" / "Encore_00001_.png") as image:
+        assert "prompt" not in image.info
