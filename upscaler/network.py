@@ -9,6 +9,9 @@ from spandrel import ImageModelDescriptor
 from torch import Tensor, nn
 
 from .device import Device
+from .identity import is_patched
+from .lean import lean_form
+from .sweep import Box
 
 Margins = tuple[int, int, int, int]  # top, bottom, left, right, in input pixels
 
@@ -22,9 +25,16 @@ class Network:
         self._device = device
         self._dtype = dtype
         self._arrange(torch.channels_last)
+        self._lean = None
+        if device.where.type == "cpu" and dtype is torch.float32 and not is_patched(model):
+            self._lean = lean_form(self._model.model)
 
     def __call__(self, images: Tensor, margins: Margins) -> Tensor:
         """Upscale (B, C, H, W) in 0..1 and drop the margins. What overflowed comes out as NaN."""
+        height, width = images.shape[2:]
+        if self._lean is not None and self._original.size_requirements.check(width, height):
+            keep = Box(margins[0], height - margins[1], margins[2], width - margins[3])
+            return self._lean(images, keep).clamp_(0, 1)
         try:
             result = self._run(images)
         except RuntimeError as error:

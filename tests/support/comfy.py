@@ -51,6 +51,7 @@ class Run:
     executed: dict = field(default_factory=dict)  # node id: seconds
     outputs: dict = field(default_factory=dict)
     lines: dict = field(default_factory=dict)
+    line_seconds: dict = field(default_factory=dict)  # from the node's start to its line
     progress: list = field(default_factory=list)
 
 
@@ -154,13 +155,16 @@ class Server:
         queued = self.json("/prompt", {"prompt": prompt, "client_id": self.client, **request})
         assert not queued["node_errors"], queued
         run, current, since, over = Run(queued["prompt_id"]), None, 0, False
+        starts = {}
         while not over or (run.status == "success" and not set(lines) <= set(run.lines)):
             self.socket.settimeout(10 if over else 1800)
             message, now = self.socket.recv(), time.perf_counter()
             if isinstance(message, bytes):
                 kind, length = struct.unpack(">II", message[:8])
                 if kind == 3:
-                    run.lines[message[8 : 8 + length].decode()] = message[8 + length :].decode()
+                    name = message[8 : 8 + length].decode()
+                    run.lines[name] = message[8 + length :].decode()
+                    run.line_seconds[name] = now - starts.get(name, now)
                 continue
             kind, data = (json.loads(message)[part] for part in ("type", "data"))
             if data.get("prompt_id") != run.id:
@@ -171,6 +175,7 @@ class Server:
                 current = None
             if kind == "executing":
                 current, since, over = data["node"], now, data["node"] is None
+                starts[current] = now
             elif kind == "progress":
                 run.progress.append((data["value"], data["max"]))
             elif kind in ("execution_success", "execution_error", "execution_interrupted"):

@@ -1,8 +1,10 @@
 """A custom-node pack that lets tests and benchmarks look inside the host."""
 
+import copy
 import os
 import time
 
+import comfy.utils
 import folder_paths
 import numpy as np
 import torch
@@ -56,9 +58,9 @@ def time_clone(image):
     seconds = []
     for _ in range(3):
         started = time.perf_counter()
-        copy = image.clone()
+        twin = image.clone()
         seconds.append(time.perf_counter() - started)
-        del copy
+        del twin
     return {"ui": {"text": [sorted(seconds)[1]]}}
 
 
@@ -72,14 +74,22 @@ def load_array(name):
     return (torch.from_numpy(np.load(os.path.join(folder_paths.get_input_directory(), name))),)
 
 
-@probe({"model": "UPSCALE_MODEL", "image": "IMAGE"}, ("IMAGE",))
-def untiled(model, image):
-    return (model(image.movedim(-1, 1).contiguous()).movedim(1, -1),)
+@probe({"upscale_model": "UPSCALE_MODEL", "image": "IMAGE"}, ("IMAGE",))
+def half_batched(upscale_model, image):
+    """What the popular batched packs do. A CPU has no quick fp16, so half is bf16 here."""
+    model, images = copy.deepcopy(upscale_model.model).bfloat16(), image.movedim(-1, 1)
+
+    def run(part):
+        return model(part.bfloat16()).float().clamp(0, 1)
+
+    if max(images.shape[2:]) <= 512:
+        return (torch.cat([run(batch) for batch in images.split(16)]).movedim(1, -1),)
+    return (comfy.utils.tiled_scale(images, run, 512, 512, 32, upscale_model.scale).movedim(1, -1),)
 
 
-@probe({"one": "IMAGE", "other": "IMAGE"}, OUTPUT_NODE=True)
-def compare(one, other):
-    error = (one - other).abs()
+@probe({"image": "IMAGE", "reference": "STRING"}, OUTPUT_NODE=True)
+def compare(image, reference):
+    error = (image - torch.from_numpy(np.load(reference))).abs()
     decibels = -10 * np.log10(max(float(error.square().mean(dtype=torch.float64)), 1e-20))
     return {"ui": {"text": [[decibels, float(error.max())]]}}
 

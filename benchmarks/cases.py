@@ -1,0 +1,80 @@
+"""The models and images that upscaling is measured on, written MODEL:WIDTHxHEIGHT[xFRAMES]."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import common
+import numpy as np
+import torch
+from spandrel import ImageModelDescriptor
+from spandrel.architectures.SwinIR import SwinIR
+from support import material
+from torch.utils.flop_counter import FlopCounterMode
+
+# The lightweight SwinIR of its paper, with random weights: good for timing only.
+_SWINIR = {
+    "embed_dim": 60,
+    "depths": [6] * 4,
+    "num_heads": [6] * 4,
+    "mlp_ratio": 2,
+    "window_size": 8,
+    "upscale": 4,
+    "upsampler": "pixelshuffledirect",
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    width: int
+    height: int
+    count: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Case":
+        name, size = text.split(":")
+        return cls(name, *map(int, size.split("x")))
+
+    def __str__(self) -> str:
+        frames = f"{self.count} of " if self.count > 1 else ""
+        return f"{self.name}, {frames}{self.width}x{self.height}"
+
+    @property
+    def pixels(self) -> int:
+        return self.width * self.height * self.count
+
+    @cached_property
+    def model(self) -> ImageModelDescriptor:
+        if self.name == "swinir":
+            return material.random_model(SwinIR, **_SWINIR)
+        return material.real_model(self.name)
+
+    def frames(self, *, retouched: bool = False) -> np.ndarray:
+        """A pan across real photos. The retouch is 20 px wide, on a corner where tiles meet."""
+        wide = material.photo(self.width + 3 * self.count, self.height) / np.float32(255)
+        frames = np.stack([wide[:, 3 * at : 3 * at + self.width] for at in range(self.count)])
+        if retouched:
+            y, x = (min(502, side // 2) for side in (self.height, self.width))
+            frames[0, y : y + 20, x : x + 20] = 0.5
+        return frames
+
+    def limit(self, rate: float) -> float:
+        """Seconds for the untiled model's arithmetic at this many operations a second."""
+        with FlopCounterMode(display=False) as counter, torch.no_grad():
+            self.model.model(torch.zeros(1, 3, 64, 64))
+        return counter.get_total_flops() / 64**2 * self.pixels / rate
+
+
+def peak_rate(device: str = "cpu", dtype: torch.dtype = torch.float32) -> float:
+    """The best of a matrix product and a convolution: BLAS is not at its peak on every CPU."""
+    side = 2048 if device == "cpu" else 8192
+    matrix = torch.rand(side, side, device=device, dtype=dtype)
+    images, kernels = (
+        torch.rand(count, 256, size, size, device=device, dtype=dtype).to(
+            memory_format=torch.channels_last
+        )
+        for count, size in ((1, 130), (256, 3))
+    )
+    product = common.median_time(lambda: (matrix @ matrix)[0, 0].item())
+    convolution = common.median_time(lambda: torch.conv2d(images, kernels)[0, 0, 0, 0].item())
+    return max(2 * side**3 / product, 2 * kernels.numel() * 128**2 / convolution)

@@ -1,0 +1,143 @@
+"""Convolutions on a CPU with no wasted work.
+
+A layer computes only the pixels that the kept part of the tile still depends on, a few rows at a
+time, into buffers that last. Run whole, each layer would allocate tens of megabytes that the
+system must map and zero anew, which takes about as long as the arithmetic.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv2d, interpolate, pad
+
+_PIXELS_PER_THREAD = 4096
+
+
+class Box(NamedTuple):
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+    def grown(self, by: int) -> "Box":
+        return Box(self.top - by, self.bottom + by, self.left - by, self.right + by)
+
+    def scaled(self, factor: int) -> "Box":
+        return Box(*(edge * factor for edge in self))
+
+    def shrunk(self, factor: int) -> "Box":
+        """The smallest box that, scaled by the factor, covers this one."""
+        top, bottom, left, right = self
+        return Box(top // factor, -(-bottom // factor), left // factor, -(-right // factor))
+
+    def within(self, height: int, width: int) -> "Box":
+        return Box(
+            max(self.top, 0), min(self.bottom, height), max(self.left, 0), min(self.right, width)
+        )
+
+    def of(self, images: Tensor, top: int = 0, left: int = 0) -> Tensor:
+        """This part of images whose first pixel lies at (top, left)."""
+        return images[..., self.top - top : self.bottom - top, self.left - left : self.right - left]
+
+    def parts(self, *, square: bool = False) -> Iterator["Box"]:
+        """Strips or squares that stay in cache, yet give every thread enough to do."""
+        pixels = _PIXELS_PER_THREAD * torch.get_num_threads()
+        width = math.isqrt(pixels) if square else self.right - self.left
+        height = max(pixels // width, 8)
+        for top in range(self.top, self.bottom, height):
+            for left in range(self.left, self.right, width):
+                yield Box(top, min(top + height, self.bottom), left, min(left + width, self.right))
+
+
+class Plane:
+    """Features for a whole window, inside a ring of zeros that stands for the layers' padding."""
+
+    def __init__(self, ringed: Tensor) -> None:
+        self._ringed = ringed
+        self.height, self.width = ringed.shape[2] - 2, ringed.shape[3] - 2
+
+    def __getitem__(self, box: Box) -> Tensor:
+        return box.of(self._ringed, -1, -1)
+
+    def whole(self) -> Tensor:
+        return self[Box(0, self.height, 0, self.width)]
+
+    def channels(self, start: int, stop: int) -> "Plane":
+        return Plane(self._ringed[:, start:stop])
+
+
+class Workspace:
+    """Memory that is reused from tile to tile."""
+
+    def __init__(self) -> None:
+        self._buffers: dict[str, Tensor] = {}
+
+    def plane(self, name: str, channels: int, like: Tensor) -> Plane:
+        shape = (len(like), like.shape[2] + 2, like.shape[3] + 2, channels)
+        if name not in self._buffers or len(self._buffers[name]) < math.prod(shape):
+            self._buffers.pop(name, None)
+            self._buffers[name] = like.new_empty(math.prod(shape))
+        ringed = self._buffers[name][: math.prod(shape)].view(shape)
+        ringed[:, :: shape[1] - 1] = ringed[:, :, :: shape[2] - 1] = 0
+        return Plane(ringed.permute(0, 3, 1, 2))
+
+
+def is_plain_conv(layer: nn.Module) -> bool:
+    return (
+        type(layer) is nn.Conv2d
+        and (layer.kernel_size, layer.padding) == ((3, 3), (1, 1))
+        and (layer.stride, layer.dilation) == ((1, 1), (1, 1))
+        and (layer.groups, layer.padding_mode) == (1, "zeros")
+    )
+
+
+def convolve(layer: nn.Module, images: Tensor) -> Tensor:
+    """Without padding: the result is a pixel smaller on every side."""
+    assert isinstance(layer, nn.Conv2d)
+    return conv2d(images, layer.weight, layer.bias)
+
+
+def sweep(source: Plane, target: Plane, box: Box, step: Callable[[Tensor, Box], Tensor]) -> None:
+    """Fill `box` of the target. `step` gets each part of the source with one pixel around it."""
+    for part in box.within(source.height, source.width).parts():
+        images = source[part.grown(1)].contiguous(memory_format=torch.channels_last)
+        target[part].copy_(step(images, part))
+
+
+def gather(box: Box, zoom: int, parts: Iterable[Box], make: Callable[[Box], Tensor]) -> Tensor:
+    """The images that `make` gives for the parts of a box, each `zoom` times its size, as one."""
+    box, result = box.scaled(zoom), None
+    for part in parts:
+        images = make(part)
+        if result is None:
+            shape = (len(images), box.bottom - box.top, box.right - box.left, images.shape[1])
+            result = images.new_empty(shape).permute(0, 3, 1, 2)
+        part.scaled(zoom).of(result, box.top, box.left).copy_(images)
+    assert result is not None
+    return result
+
+
+def pull(layers: Sequence[nn.Module], source: Plane, box: Box, zoom: int) -> Tensor:
+    """One box of what the layers make of the source. Between them they enlarge it by `zoom`."""
+    if not layers:
+        return source[box]
+    *earlier, layer = layers
+    if isinstance(layer, nn.Upsample):
+        small = box.shrunk(2)
+        images = pull(earlier, source, small, zoom // 2).contiguous(
+            memory_format=torch.channels_last
+        )
+        return box.of(interpolate(images, scale_factor=2), small.top * 2, small.left * 2)
+    if not isinstance(layer, nn.Conv2d):
+        activated: Tensor = layer(pull(earlier, source, box, zoom))
+        return activated
+    wanted = box.grown(1)
+    there = wanted.within(source.height * zoom, source.width * zoom)
+    images = pull(earlier, source, there, zoom)
+    if there != wanted:
+        top, bottom, left, right = (abs(a - b) for a, b in zip(wanted, there, strict=True))
+        images = pad(images, (left, right, top, bottom))
+    return convolve(layer, images.contiguous(memory_format=torch.channels_last))
