@@ -115,9 +115,8 @@ def main() -> None:
     if find_host() is None:
         parser.exit(1, f"{NO_HOST}\n")
     rate = peak_rate()
-    print(
-        f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads, {rate / 1e9:.0f} GFLOP/s"
-    )
+    kind = torch.backends.cpu.get_cpu_capability()
+    print(f"{kind}, {torch.get_num_threads()} threads, {rate / 1e9:.0f} GFLOP/s")
     with tempfile.TemporaryDirectory() as folder:
         server = Server(Path(folder), environ={"ENCORE_PERSIST": "off"})
         benches = [Bench(server, Case.parse(text)) for text in args.cases]

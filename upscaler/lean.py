@@ -58,12 +58,12 @@ def _layer(convolution: nn.Module, activation: nn.Module | None, images: Tensor,
 def _compact(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
     *body, last = model.body
     depth, scale = len(body) // 2, model.upscale
-    planes = [space.plane(name, last.in_channels, images) for name in ("even", "odd")]
     source = _load(space, images)
     for at in range(depth):
-        step = partial(_layer, body[2 * at], body[2 * at + 1])
-        sweep(source, planes[at % 2], keep.grown(depth - at), step)
-        source = planes[at % 2]
+        box = keep.grown(depth - at)
+        target = space.plane("odd" if at % 2 else "even", last.in_channels, images, box)
+        sweep(source, target, box, partial(_layer, body[2 * at], body[2 * at + 1]))
+        source = target
 
     def finish(part: Box) -> Tensor:
         detail = pixel_shuffle(convolve(last, source[part.grown(1)]), scale)

@@ -53,20 +53,21 @@ class Box(NamedTuple):
 
 
 class Plane:
-    """Features for a whole window, inside a ring of zeros that stands for the layers' padding."""
+    """Features for a box of the window. Past the window's edge they are zero, as padding is."""
 
-    def __init__(self, ringed: Tensor) -> None:
-        self._ringed = ringed
-        self.height, self.width = ringed.shape[2] - 2, ringed.shape[3] - 2
+    def __init__(self, features: Tensor, box: Box, height: int, width: int) -> None:
+        self._features = features
+        self._box = box
+        self.height, self.width = height, width
 
     def __getitem__(self, box: Box) -> Tensor:
-        return box.of(self._ringed, -1, -1)
+        return box.of(self._features, self._box.top, self._box.left)
 
     def whole(self) -> Tensor:
-        return self[Box(0, self.height, 0, self.width)]
+        return self[self._box.within(self.height, self.width)]
 
     def channels(self, start: int, stop: int) -> "Plane":
-        return Plane(self._ringed[:, start:stop])
+        return Plane(self._features[:, start:stop], self._box, self.height, self.width)
 
 
 class Workspace:
@@ -75,14 +76,18 @@ class Workspace:
     def __init__(self) -> None:
         self._buffers: dict[str, Tensor] = {}
 
-    def plane(self, name: str, channels: int, like: Tensor) -> Plane:
-        shape = (len(like), like.shape[2] + 2, like.shape[3] + 2, channels)
+    def plane(self, name: str, channels: int, window: Tensor, box: Box | None = None) -> Plane:
+        """It covers the box, or else the window, and takes the place of the last of its name."""
+        count, _, height, width = window.shape
+        ringed = Box(0, height, 0, width).grown(1)
+        box = ringed if box is None else box.grown(-1).within(height, width).grown(1)
+        shape = (count, box.bottom - box.top, box.right - box.left, channels)
         if name not in self._buffers or len(self._buffers[name]) < math.prod(shape):
             self._buffers.pop(name, None)
-            self._buffers[name] = like.new_empty(math.prod(shape))
-        ringed = self._buffers[name][: math.prod(shape)].view(shape)
-        ringed[:, :: shape[1] - 1] = ringed[:, :, :: shape[2] - 1] = 0
-        return Plane(ringed.permute(0, 3, 1, 2))
+            self._buffers[name] = window.new_empty(math.prod(shape))
+        features = self._buffers[name][: math.prod(shape)].view(shape)
+        features[:, :: shape[1] - 1] = features[:, :, :: shape[2] - 1] = 0
+        return Plane(features.permute(0, 3, 1, 2), box, height, width)
 
 
 def is_plain_conv(layer: nn.Module) -> bool:
