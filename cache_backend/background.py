@@ -15,7 +15,7 @@ Task = Callable[[], object]
 class Worker:
     """Calls `between` after a burst of tasks, and again whenever the pause it returned is over."""
 
-    def __init__(self, between: Callable[[], float]) -> None:
+    def __init__(self, between: Callable[[], float] = lambda: 3600) -> None:
         self._between = between
         self._tasks: queue.Queue[Task | None] = queue.Queue(_MOST_TASKS)
         self._thread: threading.Thread | None = None
@@ -32,12 +32,12 @@ class Worker:
             return True
         return False
 
-    def wait(self) -> None:
+    def wait(self, patience: float | None = None) -> None:
         """Return once every task submitted so far has run."""
         done = threading.Event()
         if self._thread is not None:
             self._tasks.put(done.set)
-            done.wait()
+            done.wait(patience)
 
     def stop(self) -> None:
         with self._starting:

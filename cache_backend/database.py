@@ -37,7 +37,7 @@ class Database:
     def __init__(self, folder: Path, *, read_only: bool, on_new: Callable[[bool], None]) -> None:
         """`on_new` hears of each index that is made, and whether this process knew an older one."""
         self.path = folder / "encore.sqlite"
-        self._read_only = read_only
+        self.read_only = read_only
         self._on_new = on_new
         self._had_index = False
         self._lookups, self._reports, self._writes = _Slot(), _Slot(), _Slot()
@@ -53,7 +53,7 @@ class Database:
     @contextlib.contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         """A transaction. It excludes every other writer, in this process and in others."""
-        if self._read_only:
+        if self.read_only:
             raise StoreError("read_only is set")
         with self._healing(), self._writes.lock:
             db = self._connection(self._writes, create=True)
@@ -114,7 +114,7 @@ class Database:
         try:
             _refuse_newer(db)
             if schema.version_of(db) < len(schema.STEPS):
-                if self._read_only:
+                if self.read_only:
                     raise StoreError("the store needs an upgrade, but read_only is set")
                 with self._file_lock():
                     if _upgrade(db) == 0:
@@ -145,7 +145,7 @@ class Database:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            if _is_ruin(error) and not self._read_only:
+            if _is_ruin(error) and not self.read_only:
                 self._remove(self._known)
             raise
 

@@ -48,6 +48,10 @@ class Manifest:
     meta: Mapping[str, Any]
     build_seconds: float
 
+    @property
+    def size(self) -> int:
+        return sum(blob.size for blob in set(self.blobs))
+
     def to_json(self) -> str:
         return json.dumps([self.blobs, dict(self.meta), self.build_seconds], separators=(",", ":"))
 

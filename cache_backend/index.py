@@ -93,11 +93,17 @@ def add(db: Connection, save: Save, now: float) -> int:
         db.execute("UPDATE entries SET used = ? WHERE id = ?", (now, entry))
     else:
         text = save.manifest.to_json()
-        size = sum(blob.size for blob in blobs)
         db.execute(
             "UPDATE entries SET manifest = ?, seal = ?, size = ?, build_seconds = ?, used = ?,"
             " stale = NULL WHERE id = ?",
-            (text, seal(key.digest, text), size, save.manifest.build_seconds, now, entry),
+            (
+                text,
+                seal(key.digest, text),
+                save.manifest.size,
+                save.manifest.build_seconds,
+                now,
+                entry,
+            ),
         )
     link_sources(db, entry, save.subject.sources)
     return entry

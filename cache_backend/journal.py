@@ -28,6 +28,7 @@ COUNTERS = (
     "tiles_computed",
     "tiles_reused",
 )
+DAY_COUNTER = "saved on %Y-%m-%d"
 # While the index cannot be written, nothing leaves the journal. This keeps it from growing.
 _MOST_KEYS = 10_000
 

@@ -1,6 +1,7 @@
 """Digests, and the keys made of them."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ import xxhash
 from numpy.typing import NDArray
 
 _ROWS_PER_STEP = 64
-_FILE_STEP = 2**20
+_FILE_STEP = 2**22
 
 
 def digest(data: bytes | memoryview | NDArray[Any]) -> str:
@@ -26,8 +27,9 @@ def digest_json(value: object) -> str:
 
 
 def digest_file(path: str | Path) -> str:
-    state, buffer = xxhash.xxh3_128(), memoryview(bytearray(_FILE_STEP))
     with open(path, "rb", buffering=0) as file:
+        size = min(os.fstat(file.fileno()).st_size + 1, _FILE_STEP)
+        state, buffer = xxhash.xxh3_128(), memoryview(bytearray(size))
         while count := file.readinto(buffer):
             state.update(buffer[:count])
     return state.hexdigest()

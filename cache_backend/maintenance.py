@@ -1,4 +1,4 @@
-"""Prune, verify and clear: whole-store jobs that a user asks for."""
+"""Changes that a user asks for: prune, verify, clear, pin."""
 
 import contextlib
 import itertools
@@ -107,6 +107,19 @@ def verify(disk: Disk, *, progress: Progress = no_progress) -> Verdict:
             disk.remove(key)
     verdict.orphans = _sweep(disk)
     return verdict
+
+
+def pin(disk: Disk, key: str, pinned: bool) -> bool:
+    """False if there is no such entry. A pinned entry never expires and is never evicted."""
+    with disk.changing() as (db, _):
+        change = "UPDATE entries SET pinned = ?, used = ? WHERE key = ? AND seal IS NOT NULL"
+        return db.execute(change, (pinned, disk.machine.clock(), key)).rowcount > 0
+
+
+def reset_counters(disk: Disk) -> None:
+    disk.write_journal()
+    with disk.database.writing() as db:
+        db.execute("DELETE FROM counters")
 
 
 def _check_index(disk: Disk) -> bool:

@@ -1,29 +1,32 @@
 """What is in the store, as plain data and as text."""
 
+import datetime
 import json
 import math
+import re
+import time
 from collections.abc import Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any
 
 from . import index
-from .journal import COUNTERS
+from .journal import COUNTERS, DAY_COUNTER
 from .keys import differing_parts
 from .store import Store
 from .units import format_seconds, format_size
 
 ORDERS = {
     "used": "used DESC",
-    "created": "id DESC",
-    "size": "size DESC",
-    "hits": "hits DESC",
-    "cost": "build_seconds DESC",
+    "size": "size DESC, id DESC",
+    "hits": "hits DESC, id DESC",
+    "cost": "build_seconds DESC, id DESC",
 }
 _FIELDS = (
     *("key", "kind", "label", "size", "build_seconds", "created", "used", "hits", "pinned"),
     *("stale", "parts"),
 )
 _NEIGHBOURS = 200
+_DAYS = 14
 
 
 def stats(store: Store) -> dict[str, Any]:
@@ -31,12 +34,21 @@ def stats(store: Store) -> dict[str, Any]:
         entries, size = index.totals(db)
         saved = dict(db.execute("SELECT name, value FROM counters"))
     unsaved, limit = store.disk.journal.counts(), store.settings.max_size
+    today = datetime.date.fromtimestamp(store.machine.clock())
+    days = [(today - datetime.timedelta(ago)).timetuple() for ago in reversed(range(_DAYS))]
+
+    def count(name: str) -> Any:
+        return saved.get(name, 0) + unsaved.get(name, 0)
+
     return {
         "folder": str(store.settings.cache_dir),
         "entries": entries,
         "bytes": size,
         "max_size": None if limit == math.inf else limit,
-        **{name: saved.get(name, 0) + unsaved.get(name, 0) for name in COUNTERS},
+        **{name: count(name) for name in COUNTERS},
+        "saved_by_day": {
+            time.strftime("%Y-%m-%d", day): count(time.strftime(DAY_COUNTER, day)) for day in days
+        },
     }
 
 
@@ -63,8 +75,11 @@ def entries(
     with store.disk.database.reading(report=True) as db:
         return _select(
             db,
-            f"instr(lower(label), lower(?)) ORDER BY {ORDERS[order]} LIMIT ? OFFSET ?",
-            (search, limit, offset),
+            "id IN (SELECT id FROM entries INDEXED BY entries_by_use WHERE seal IS NOT NULL"
+            f" AND (?1 = '' OR label LIKE ?2 ESCAPE '!')"
+            f" ORDER BY {ORDERS[order]} LIMIT ?3 OFFSET ?4)"
+            f" ORDER BY {ORDERS[order]}",
+            (search, "%" + re.sub("[%_!]", r"!\g<0>", search) + "%", limit, offset),
         )
 
 
@@ -88,8 +103,12 @@ def explain(store: Store, subject: str) -> dict[str, Any] | None:
 
 
 def _select(db: Connection, clause: str, arguments: Sequence[object]) -> list[dict[str, Any]]:
-    rows = db.execute(
-        f"SELECT {', '.join(_FIELDS)} FROM entries WHERE seal IS NOT NULL AND {clause}", arguments
-    )
-    found = [dict(zip(_FIELDS, row, strict=True)) for row in rows]
-    return [{**e, "parts": json.loads(e["parts"]), "pinned": bool(e["pinned"])} for e in found]
+    fields = f"{', '.join(_FIELDS)}, instr(manifest, '\"thumbnail\"')"
+    found = []
+    for *values, thumbnail in db.execute(
+        f"SELECT {fields} FROM entries WHERE seal IS NOT NULL AND {clause}", arguments
+    ):
+        entry = dict(zip(_FIELDS, values, strict=True))
+        entry.update(parts=json.loads(entry["parts"]), pinned=bool(entry["pinned"]))
+        found.append({**entry, "thumbnail": bool(thumbnail)})
+    return found

@@ -30,6 +30,8 @@ class Settings:
     memory_size: float
     read_only: bool
     audit: float
+    persist: bool
+    trusted_packs: tuple[str, ...]
 
 
 def _limit(parse: Callable[[str], float]) -> Callable[[str], float]:
@@ -62,6 +64,8 @@ DEFINITIONS = {
     "memory_size": Definition("256MB", units.parse_size, "the most RAM for pending and hot data"),
     "read_only": Definition("off", units.parse_switch, "use the store, but never change it"),
     "audit": Definition("0", units.parse_share, "the share of hits to recompute and compare"),
+    "persist": Definition("on", units.parse_switch, "keep the results of workflow nodes"),
+    "trusted_packs": Definition("none", units.parse_names, "node packs to treat as pure"),
 }
 
 

@@ -16,6 +16,7 @@ from .background import Worker
 from .database import FAILURES
 from .disk import Disk
 from .entries import Blob, Bytes, Change, DamagedError, Manifest, Save, Subject, Tile
+from .journal import DAY_COUNTER
 from .keys import digest
 from .machine import Machine
 from .memory import LARGEST_HOT_VALUE, MemoryTier
@@ -72,6 +73,12 @@ class Store:
     def settings(self) -> Settings:
         return self.disk.settings
 
+    def configure(self, settings: Settings) -> None:
+        """Apply new limits and switches. The folder stays the same."""
+        self.disk.settings, self.disk.database.read_only = settings, settings.read_only
+        self.memory.capacity = settings.memory_size
+        self._upkeep.bring_forward()
+
     @contextlib.contextmanager
     def request(self) -> Iterator[None]:
         """Hold back clean-up while a job runs."""
@@ -96,7 +103,7 @@ class Store:
             manifest = self._manifest(subject.key.digest)
             if manifest is None:
                 return self.miss(subject)
-            hot = sum(blob.size for blob in manifest.blobs) <= LARGEST_HOT_VALUE
+            hot = manifest.size <= LARGEST_HOT_VALUE
             value = decode(manifest, lambda blob: self.read(blob, hot=hot))
         except DamagedError as damage:
             self.count(index_hits=1, file_hits=damage.file_found)
@@ -174,10 +181,10 @@ class Store:
     def forget(self, key: str) -> None:
         self._later(lambda: self.disk.remove(key))
 
-    def recall(self, key: str) -> Any:
+    def recall(self, key: str, *, touch: bool = True) -> Any:
         """A note: a small fact that was costly to find out. None if there is none."""
         value = self.disk.journal.unwritten_note(key) or self.query(index.find_note, key)
-        if value is not None:
+        if value is not None and touch:
             self.remember(key, value)  # notes expire like entries, by their last use
         return value
 
@@ -186,6 +193,8 @@ class Store:
         self._wake()
 
     def count(self, **amounts: float) -> None:
+        if saved := amounts.get("saved_seconds"):
+            amounts[time.strftime(DAY_COUNTER, time.localtime(self.machine.clock()))] = saved
         self.disk.journal.count(**amounts)
         self._wake()
 

@@ -56,6 +56,11 @@ def parse_switch(text: str) -> bool:
     return configparser.ConfigParser.BOOLEAN_STATES[text.lower()]
 
 
+def parse_names(text: str) -> tuple[str, ...]:
+    names = () if text.lower() == "none" else (name.strip(" \"'") for name in text.split(","))
+    return tuple(filter(None, names))
+
+
 def is_unlimited(text: str) -> bool:
     return text.lower() in _UNLIMITED
 

@@ -43,6 +43,9 @@ class Upkeep:
     def is_due(self) -> bool:
         return self._disk.machine.clock() >= self._next_check
 
+    def bring_forward(self) -> None:
+        self._next_check = 0
+
     def run(self, seconds: float) -> bool:
         """Take at least one step, and stop after `seconds`. True if there is more to do."""
         self._next_check = self._disk.machine.clock() + _CHECK_SECONDS
@@ -51,7 +54,7 @@ class Upkeep:
         deadline = time.monotonic() + seconds
         while self._evict() or self._sweep():
             if time.monotonic() >= deadline:
-                self._next_check = 0
+                self.bring_forward()
                 return True
         return False
 

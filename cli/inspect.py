@@ -4,7 +4,7 @@ import argparse
 import time
 from typing import Any
 
-from ..cache_backend import reports
+from ..cache_backend import reports, runs
 from ..cache_backend.units import format_seconds, format_size
 from .console import answer, complain
 from .home import open_store
@@ -33,7 +33,12 @@ def list_entries(args: argparse.Namespace) -> None:
 
 def explain(args: argparse.Namespace) -> int:
     with open_store(args) as store:
-        entry = reports.explain(store, args.entry)
+        recent = [] if args.entry else runs.Runs(store).recent()
+        entry = None if recent else reports.explain(store, args.entry)
+    if recent:
+        title = f"The last prompt, on {_when(recent[0]['started'])}:"
+        answer(args, {"runs": recent}, "\n".join([title, *runs.run_lines(recent[0])]))
+        return 0
     if entry is None:
         complain(f"No entry in {store.settings.cache_dir} matches {args.entry!r}.")
         return 1

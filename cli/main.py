@@ -61,7 +61,9 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("search", nargs="?", default="", help="part of a label")
     sub.add_argument("--sort", choices=ORDERS, default="used")
     sub.add_argument("--limit", type=int, default=50)
-    sub = command("explain", inspect.explain, "say what a result depends on, and what changed")
+    sub = command(
+        "explain", inspect.explain, "say why each node of the last prompt ran, or explain an entry"
+    )
     sub.add_argument("entry", nargs="?", default="", help="the start of a key, or part of a label")
     command("verify", maintain.verify, "check every stored byte, and drop what is damaged")
     sub = command("prune", maintain.prune, "remove what is expired, stale or over the limits")

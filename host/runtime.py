@@ -1,18 +1,23 @@
-"""The host's one store."""
+"""What there is one of in a running host: the store, its runs, and the provider."""
 
 import logging
 import sys
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import folder_paths
 
 from ..cache_backend import settings
+from ..cache_backend.runs import Runs
 from ..cache_backend.store import Store
 from ..upscaler.outcome import printable
 from . import internals
 
 _log = logging.getLogger("encore")
+
+provider: Any = None
+obstacle: str | None = None  # why results of the executor are not being kept
 
 
 def log(line: str, level: int = logging.INFO) -> None:
@@ -26,10 +31,17 @@ def home() -> Path:
 @cache
 def store() -> Store | None:
     """None if the settings make no sense: a guess at a limit could evict what the user keeps."""
+    global obstacle
     try:
         opened = Store(settings.load(home()), internals.cache_policy())
     except settings.SettingError as error:
-        log(f"nothing is cached until this is fixed and ComfyUI restarted. {error}", logging.ERROR)
+        obstacle = f"{error} Fix it and restart ComfyUI"
+        log(f"nothing is cached. {obstacle}.", logging.ERROR)
         return None
     opened.start()
     return opened
+
+
+@cache
+def runs() -> Runs:
+    return Runs(store())

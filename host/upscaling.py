@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from comfy import model_management
 from comfy.cli_args import args
+from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
 from ..upscaler.arrays import ArrayProduct
@@ -27,13 +28,15 @@ from ..upscaler.options import Options, UpscaleError
 from ..upscaler.outcome import Outcome
 from ..upscaler.serve import Product, Request
 from . import internals, runtime
+from .reasons import RERUN, Row
+from .record import record_of
 
 # The node behind each socket whose file name can be told, and the input that holds the name.
 _LOADERS = {"image": ("LoadImage", "image"), "upscale_model": ("UpscaleModelLoader", "model_name")}
 
 
 def to_tensor(model: Any, image: torch.Tensor, options: Options, hidden: Any) -> torch.Tensor:
-    job = _job(model, image, options)
+    job = _job(model, image, options, hidden)
     product = ArrayProduct(job, np.float16 if internals.has_half_intermediates() else np.float32)
     _serve(job, product, hidden)
     return torch.from_numpy(product.frames).to(model_management.intermediate_device())
@@ -43,7 +46,7 @@ def to_files(
     model: Any, image: torch.Tensor, options: Options, profile: Profile, prefix: str, hidden: Any
 ) -> tuple[list[Path], dict[str, Any]]:
     """The saved paths, and what the page and the history are told of them."""
-    job = _job(model, image, options)
+    job = _job(model, image, options, hidden)
     count, height, width, _ = job.shape
     folder, stem, counter, subfolder, _ = folder_paths.get_save_image_path(
         prefix, folder_paths.get_output_directory(), width, height
@@ -58,7 +61,9 @@ def to_files(
     return paths, {"images": _previews(request), "files": files}
 
 
-def _job(model: Any, image: torch.Tensor, options: Options) -> Job:
+def _job(model: Any, image: torch.Tensor, options: Options, hidden: Any) -> Job:
+    if options.cache == "use" and RERUN in hidden.dynprompt.get_node(hidden.unique_id)["inputs"]:
+        options = dataclasses.replace(options, cache="refresh")
     if not isinstance(image, torch.Tensor) or not image.is_floating_point():
         raise UpscaleError("The image is missing, or is not a tensor of floats.")
     patcher = getattr(model, "patcher", None)
@@ -83,22 +88,34 @@ def _serve(job: Job, product: Product, hidden: Any) -> Request:
         bar.update_absolute(done, total)
 
     names = Names(_file_behind(hidden, "image"), _file_behind(hidden, "upscale_model"))
+    record = record_of(get_executing_context().prompt_id)
     request = Request(job, product, names, on_progress)
     outcome = request.serve()
     if outcome.miss is None and args.cache_none:
         outcome = dataclasses.replace(outcome, remark="set cache=off to force a recompute")
-    _announce(outcome, hidden.dynprompt.get_display_node_id(hidden.unique_id))
+    if job.engine.runner.splits and runtime.provider is not None:
+        runtime.provider.memory_ran_short()
+    row = record.row(hidden.unique_id)
+    row.state, row.fate, row.final = "stored", "being stored", True
+    row.key, row.saved_seconds = outcome.key, outcome.saved_seconds
+    row.build_seconds = outcome.seconds + outcome.saved_seconds
+    row.parts, row.size = request.subject().key.parts if outcome.key else {}, outcome.size
+    _announce(outcome, row, hidden.dynprompt.get_display_node_id(hidden.unique_id))
+    record.writes += [outcome.write] if outcome.write else []
+    if runtime.provider is None:
+        record.publish()
     return request
 
 
-def _announce(outcome: Outcome, node: str) -> None:
+def _announce(outcome: Outcome, row: Row, node: str) -> None:
     """The line holds the write time, so it goes out when the write ends. The prompt moves on."""
     server = PromptServer.instance
     client = server.client_id
 
     def send(_: object = None) -> None:
         line = outcome.line()
-        runtime.log(f"#{node} {line}", logging.WARNING if "WRITE_FAILED" in line else logging.INFO)
+        row.state, row.fate = outcome.state, line.partition(": ")[2]
+        runtime.log(f"#{node} {line}", logging.WARNING if row.state == "failed" else logging.INFO)
         server.send_progress_text(line, node, client)
 
     if outcome.write is None:

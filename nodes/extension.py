@@ -3,8 +3,11 @@
 import folder_paths
 from comfy_api.latest import ComfyExtension, io
 
-from ..host import internals, runtime
+from ..host import internals, routes
+from ..host.persist.setup import switch_on
 from ..upscaler.starter import STARTER_MODEL
+from .inspect import EncoreInspect
+from .stats import EncoreCacheStats
 from .upscale import EncoreUpscale
 from .upscale_to_file import EncoreUpscaleToFile
 
@@ -13,7 +16,8 @@ class EncoreExtension(ComfyExtension):
     async def on_load(self) -> None:
         folder_paths.add_model_folder_path("upscale_models", str(STARTER_MODEL.parent))
         internals.watch_upscale_model_files()
-        runtime.store()
+        routes.add_routes()
+        await switch_on()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [EncoreUpscale, EncoreUpscaleToFile]
+        return [EncoreUpscale, EncoreUpscaleToFile, EncoreInspect, EncoreCacheStats]

@@ -19,10 +19,22 @@ class Outcome:
     tiles_reused: int = 0
     write: Future[Write] | None = None
     remark: str = ""
+    size: int = 0  # in the store
 
     @classmethod
     def of_hit(cls, key: str, hit: Hit[Any]) -> "Outcome":
-        return cls(key, hit.seconds, hit.saved_seconds)
+        return cls(key, hit.seconds, hit.saved_seconds, size=hit.manifest.size)
+
+    @property
+    def state(self) -> str:
+        """One of `runs.STATES`. Waits for the write to end."""
+        if self.miss is None or self.write is None:
+            return "restored"
+        if self.write.result().declined is not None:
+            return "ran"
+        if self.write.result().failure is not None:
+            return "failed"
+        return "invalidated" if self.miss.changes else "stored"
 
     def line(self) -> str:
         """Waits for the write to end."""

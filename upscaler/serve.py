@@ -123,7 +123,7 @@ class Request:
         cost = time.perf_counter() - making + supply.saved_seconds
         picture = thumbnail.encode()
         self.thumbnail = lambda: picture
-        key, write = None, Future[Write]()
+        key, size, write = None, 0, Future[Write]()
         if draft is None:
             write.set_result(Write(declined=job.engine.uncached))
         elif supply.declined and self._product.needs_tiles:
@@ -131,14 +131,14 @@ class Request:
         else:
             tiles = [] if supply.declined else supply.blobs
             meta = {**meta, "thumbnail": keep(picture), "tiles": len(tiles)}
-            key = self.subject().key
-            write = draft.commit(key, Manifest((*kept, *tiles), meta, cost))
+            key, manifest = self.subject().key, Manifest((*kept, *tiles), meta, cost)
+            size, write = manifest.size, draft.commit(key, manifest)
         if job.engine.runner.splits:
             remark = ", ".join(filter(None, (remark, "tiles were split to fit in memory")))
         seconds, total = time.perf_counter() - started, len(job.tile_shapes)
         digest = None if key is None else key.digest
         return Outcome(
-            digest, seconds, supply.saved_seconds, miss, total, supply.reused, write, remark
+            digest, seconds, supply.saved_seconds, miss, total, supply.reused, write, remark, size
         )
 
     def _audit(self, store: Store, hit: Hit[None]) -> bool:

@@ -1,8 +1,15 @@
 import pytest
-from support import comfy
+from support import comfy, diffusion
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _real_host():
     if comfy.find_host() is None:
         pytest.skip(comfy.NO_HOST)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory, _real_host):
+    path = diffusion.make_checkpoint(tmp_path_factory.mktemp("sd") / "model.safetensors")
+    yield path
+    path.unlink()

@@ -45,6 +45,7 @@ def test_a_real_model_misses_then_hits_after_restarts_under_every_cache_flag(tmp
             line, bits = upscale(server.restart(*flags), "photo.png", model=model)
             assert re.match(r"HIT → READ: read in .+s, saved .+s", line) and bits == shown(run)
             assert ("cache=off" in line) == (flags == ["--cache-none"])
+        assert server.log.count("workflow results are not kept") == 1
         line, bits = upscale(server, "photo.png", model=model, cache="off")
         assert "cache is off" in line and bits == shown(run)
     report = stats(server)

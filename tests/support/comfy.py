@@ -1,5 +1,6 @@
 """The real ComfyUI, started as a server with Encore in its custom_nodes."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -63,13 +64,32 @@ class Server:
         self.store = base / "user" / "__cache" / "encore"
         for folder in ("custom_nodes", "input", "models/upscale_models"):
             (base / folder).mkdir(parents=True, exist_ok=True)
-        self.install(Path(__file__).with_name("probes"), "probes")
+        self.add_pack("probes")
         self.pack = encore and self.install(ROOT, encore)
 
     def install(self, source, name):
         skipped = shutil.ignore_patterns(".*", "tests", "build", "demo", "*.egg-info")
         target = self.base / "custom_nodes" / name
         return target if target.exists() else shutil.copytree(source, target, ignore=skipped)
+
+    def add_pack(self, name, folder=None):
+        packs = Path(__file__).with_name("packs")
+        target = self.install(packs / name, folder or name)
+        shutil.copy(packs / "declare.py", target)
+        return target
+
+    def trust(self, *packs):
+        self.store.mkdir(parents=True, exist_ok=True)
+        (self.store / "settings.ini").write_text(f"trusted_packs = {', '.join(packs)}")
+
+    def reasons(self):
+        """The last run's record by node, once its writes have ended."""
+
+        def settled():
+            nodes = self.json("/encore/runs?limit=1")["runs"][0]["nodes"]
+            return "being stored" not in str(nodes) and {node["id"]: node for node in nodes}
+
+        return wait_for(settled)
 
     def __enter__(self):
         return self.start()
@@ -100,15 +120,24 @@ class Server:
         )
         return self
 
-    def stop(self, kill=False):
+    def stop(self):
         if self.process is not None:
             self.socket and self.socket.close()
-            self.process.kill() if kill or os.name == "nt" else self.process.send_signal(2)
             try:
+                self._interrupt()
                 self.process.wait(30)
             finally:
                 self.process.kill()
                 self.process = None
+
+    def _interrupt(self):
+        """Ctrl+C, again if need be: Python drops one that arrives in a finaliser."""
+        for _ in range(10):
+            if "Stopped server" not in self.log:
+                self.process.terminate() if os.name == "nt" else self.process.send_signal(2)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return self.process.wait(3)
+        return None
 
     def restart(self, *flags):
         self.stop()

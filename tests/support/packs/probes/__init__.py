@@ -9,35 +9,19 @@ import folder_paths
 import numpy as np
 import torch
 import xxhash
+from aiohttp import web
+from comfy_execution.caching import BasicCache
+from server import PromptServer
 
-NODE_CLASS_MAPPINGS = {}
-
-
-def probe(inputs, returns=(), **attributes):
-    """Make a node of a function."""
-
-    def register(function):
-        required = {
-            name: kind if isinstance(kind, tuple) else (kind,) for name, kind in inputs.items()
-        }
-        members = {
-            "INPUT_TYPES": classmethod(lambda cls: {"required": required}),
-            "RETURN_TYPES": returns,
-            "FUNCTION": "run",
-            "CATEGORY": "probes",
-            "run": staticmethod(function),
-            **attributes,
-        }
-        name = "Probe" + function.__name__.title().replace("_", "")
-        NODE_CLASS_MAPPINGS[name] = type(name, (), members)
-
-    return register
+from .declare import NODE_CLASS_MAPPINGS as NODE_CLASS_MAPPINGS
+from .declare import declare
 
 
 def describe(value):
     """Everything about a value that a wrong restore could change."""
     if isinstance(value, torch.Tensor):
-        bits = xxhash.xxh3_64(value.contiguous().reshape(-1).view(torch.uint8).numpy()).hexdigest()
+        flat = value.contiguous().as_strided((value.numel(),), (1,))
+        bits = xxhash.xxh3_64(flat.view(torch.uint8).numpy()).hexdigest()
         return f"{value.dtype}{list(value.shape)}:{bits}"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key!r}: {describe(item)}" for key, item in value.items()) + "}"
@@ -48,12 +32,12 @@ def describe(value):
     return repr(value)
 
 
-@probe({"value": "*"}, OUTPUT_NODE=True)
+@declare("ProbeShow", {"value": "*"}, OUTPUT_NODE=True)
 def show(value):
     return {"ui": {"text": [describe(value)]}}
 
 
-@probe({"image": "IMAGE"}, OUTPUT_NODE=True)
+@declare("ProbeTimeClone", {"image": "IMAGE"}, OUTPUT_NODE=True)
 def time_clone(image):
     seconds = []
     for _ in range(3):
@@ -64,17 +48,17 @@ def time_clone(image):
     return {"ui": {"text": [sorted(seconds)[1]]}}
 
 
-@probe({"image": "IMAGE"}, OUTPUT_NODE=True)
+@declare("ProbeShape", {"image": "IMAGE"}, OUTPUT_NODE=True)
 def shape(image):
     return {"ui": {"text": [list(image.shape)], "mean": [float(image[-1].mean())]}}
 
 
-@probe({"name": "STRING"}, ("IMAGE",))
+@declare("ProbeLoadArray", {"name": "STRING"}, ("IMAGE",))
 def load_array(name):
     return (torch.from_numpy(np.load(os.path.join(folder_paths.get_input_directory(), name))),)
 
 
-@probe({"upscale_model": "UPSCALE_MODEL", "image": "IMAGE"}, ("IMAGE",))
+@declare("ProbeHalfBatched", {"upscale_model": "UPSCALE_MODEL", "image": "IMAGE"}, ("IMAGE",))
 def half_batched(upscale_model, image):
     """What the popular batched packs do. A CPU has no quick fp16, so half is bf16 here."""
     model, images = copy.deepcopy(upscale_model.model).bfloat16(), image.movedim(-1, 1)
@@ -87,13 +71,49 @@ def half_batched(upscale_model, image):
     return (comfy.utils.tiled_scale(images, run, 512, 512, 32, upscale_model.scale).movedim(1, -1),)
 
 
-@probe({"image": "IMAGE", "reference": "STRING"}, OUTPUT_NODE=True)
+@declare("ProbeCompare", {"image": "IMAGE", "reference": "STRING"}, OUTPUT_NODE=True)
 def compare(image, reference):
     error = (image - torch.from_numpy(np.load(reference))).abs()
     decibels = -10 * np.log10(max(float(error.square().mean(dtype=torch.float64)), 1e-20))
     return {"ui": {"text": [[decibels, float(error.max())]]}}
 
 
-@probe({"model": "UPSCALE_MODEL", "after": "*"}, ("UPSCALE_MODEL",))
+@declare("ProbeModelAfter", {"model": "UPSCALE_MODEL", "after": "*"}, ("UPSCALE_MODEL",))
 def model_after(model, after):
     return (model,)
+
+
+def trace():
+    """Describe every value that is computed or restored, where no cache provider has a say."""
+    seen = {"computed": {}, "restored": {}}
+    store, restore = BasicCache._set_immediate, BasicCache._check_providers_lookup
+
+    def summary(entry):
+        is_data = (
+            type(v).__name__ in ("Tensor", "dict", "list", "int", "str")
+            for s in entry.outputs
+            for v in s
+        )
+        return describe([list(slot) for slot in entry.outputs]) if all(is_data) else "live"
+
+    async def storing(self, node, entry):
+        seen["computed"][node] = summary(entry)
+        await store(self, node, entry)
+
+    async def restoring(self, node, key):
+        if (entry := await restore(self, node, key)) is not None:
+            seen["restored"][node] = summary(entry)
+        return entry
+
+    @PromptServer.instance.routes.get("/probe/trace")
+    async def take(request):
+        answer = web.json_response(seen)
+        for values in seen.values():
+            values.clear()
+        return answer
+
+    BasicCache._set_immediate, BasicCache._check_providers_lookup = storing, restoring
+
+
+if os.environ.get("PROBE_TRACE"):
+    trace()

@@ -1,0 +1,38 @@
+"""EncoreCacheStats."""
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..host import overview
+
+
+class EncoreCacheStats(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="EncoreCacheStats",
+            display_name="Cache Stats (Encore)",
+            category="utils",
+            description="Shows the time saved, the hit rate and the disk space used.",
+            search_aliases=["cache", "statistics", "time saved", "disk usage"],
+            inputs=[
+                io.AnyType.Input(
+                    "after", optional=True, tooltip="Wire anything here to run after it."
+                )
+            ],
+            outputs=[
+                io.String.Output("report", tooltip="The report as text."),
+                io.String.Output("json", tooltip="The report as JSON."),
+            ],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def fingerprint_inputs(cls, **_: object) -> float:
+        return float("nan")
+
+    @classmethod
+    def execute(cls, after: Any = None) -> io.NodeOutput:
+        text, data = overview.text_and_json()
+        return io.NodeOutput(text, data, ui={"text": [text]})

@@ -1,0 +1,259 @@
+"""Random edits to random graphs, on a host with Encore and on one without.
+
+The second host is emptied before each prompt. Every value that the first restores must equal what
+the second computes for that node.
+"""
+
+import random
+import re
+from collections import Counter
+
+import numpy as np
+
+from . import diffusion
+from .comfy import Server, node
+
+MODES = (["--cache-classic"], ["--cache-lru", "12"], [], ["--cache-ram", "0.1", "0.1"])
+FILES = ("checkpoints/model.safetensors", "loras/style.safetensors", "embeddings/word.safetensors")
+TEXTS = ("a cat", "a dog", "a cat embedding:word", "embedding:late dog")
+KINDS = ("IMAGE", "LATENT", "CONDITIONING", "MODEL")
+WEIGHTS = {
+    "edit": 20, "rewire": 8, "splice": 9, "unsplice": 9, "go_back": 22, "new_graph": 3,
+    "replace_file": 7, "replace_image": 3, "change_weather": 4, "evict": 9, "cancel": 2, "fail": 2,
+    "restart": 1.6, "replace_between_runs": 1, "change_flag": 0.7, "update_pack": 0.7,
+}  # fmt: skip
+
+
+class Differential:
+    def __init__(self, folder, seed, checkpoint=None):
+        self.rng, self.checkpoint = random.Random(seed), checkpoint
+        environ = {"PROBE_TRACE": "1"}
+        self.host = Server(folder / "host", environ=environ)
+        (folder / "fresh").mkdir()
+        for shared in ("models", "input"):
+            (folder / "fresh" / shared).symlink_to(self.host.base / shared)
+        self.fresh = Server(folder / "fresh", "--cache-classic", encore=None, environ=environ)
+        self.toys = [server.add_pack("toys") for server in (self.host, self.fresh)]
+        self.host.add_pack("wild"), self.fresh.add_pack("wild")
+        self.host.trust("toys", "probes")
+        self.flags, self.history, self.counts, self.wrong = [], [], Counter(), []
+        for name in FILES:
+            diffusion.write_file(self.host.base / "models" / name, 0, checkpoint)
+        self.replace_image(), self.change_weather(), self.new_graph()
+
+    def leave_out_file_digests(self):
+        source = self.host.pack / "host" / "persist" / "entries.py"
+        text, right = source.read_text(), "digest_json([answer.names, digests])"
+        assert right in text
+        source.write_text(text.replace(right, '"any"'))
+
+    def run(self, steps, until_wrong=False):
+        with self.host, self.fresh:
+            for step in range(steps):
+                (action,) = self.rng.choices(list(WEIGHTS), list(WEIGHTS.values()))
+                self.counts[action] += 1
+                getattr(self, action)()
+                self.compare(step, action)
+                if until_wrong and self.wrong:
+                    break
+        return self
+
+    def prompt(self):
+        return diffusion.real(self.graph, steps=1) if self.checkpoint else self.graph
+
+    def compare(self, step, action):
+        self.history.append(
+            {id: {**n, "inputs": dict(n["inputs"])} for id, n in self.graph.items()}
+        )
+        self.host.run(self.prompt())
+        assert "without the cache" not in self.host.log, self.host.log[-3000:]
+        stored = sum(n["state"] in ("stored", "invalidated") for n in self.host.reasons().values())
+        restored = self.host.json("/probe/trace")["restored"]
+        self.counts.update(restored=len(restored), stored=stored, prompts_with_a_hit=bool(restored))
+        if restored:
+            self.fresh.forget()
+            self.fresh.run(self.prompt())
+            computed = self.fresh.json("/probe/trace")["computed"]
+            wrong = [id for id, value in restored.items() if computed.get(id) != value]
+            self.wrong += [(step, action, id, self.history[-1]) for id in wrong]
+
+    def outputs(self, kind):
+        """Links to the outputs of one type, in the order that the nodes were made."""
+        return [
+            link for link, found in self.types.items() if found == kind and link[0] in self.graph
+        ]
+
+    def add(self, made, *kinds):
+        id = str(len(self.ids))
+        self.ids.append(id)
+        self.graph[id] = made
+        self.types.update({(id, slot): kind for slot, kind in enumerate(kinds)})
+        return [id, 0]
+
+    def pick(self, kind):
+        return list(self.rng.choice(self.outputs(kind)[-3:]))
+
+    def new_graph(self):
+        rng, add, pick = self.rng, self.add, self.pick
+        self.graph, self.types, self.ids, self.history = {}, {}, [], []
+        add(node("ToyCheckpoint", ckpt_name="model.safetensors"), "MODEL", "CLIP", "VAE")
+        strengths = {"strength_model": 1.0, "strength_clip": 1.0}
+        add(
+            node(
+                "ToyLora", model=["0", 0], clip=["0", 1], lora_name="style.safetensors", **strengths
+            ),
+            "MODEL",
+            "CLIP",
+        )
+        add(node("LoadImage", image="in.png"), "IMAGE")
+        add(node("EmptyLatentImage", width=32, height=32, batch_size=1), "LATENT")
+        add(node("ToyVaeEncode", pixels=pick("IMAGE"), vae=pick("VAE")), "LATENT")
+        for _ in range(3):
+            text = rng.choice(TEXTS)
+            if rng.random() < 0.3:
+                text = add(node(rng.choice(["WildText", "PrimitiveString"]), text=text, value=text))
+            add(node("ToyEncode", clip=pick("CLIP"), text=text), "CONDITIONING")
+        for _ in range(rng.randint(1, 3)):
+            seed = 1
+            if rng.random() < 0.3:
+                seed = add(node(rng.choice(["WildNumber", "WildNumberAlways"])))
+            made = diffusion.sampler(
+                pick("MODEL"), pick("CONDITIONING"), pick("CONDITIONING"), pick("LATENT"), seed
+            )
+            image = add(node("ToyDecode", samples=add(made, "LATENT"), vae=pick("VAE")), "IMAGE")
+            if rng.random() < 0.4:
+                switch = node(
+                    "ComfySwitchNode",
+                    switch=rng.random() < 0.5,
+                    on_true=image,
+                    on_false=pick("IMAGE"),
+                )
+                image = add(switch, "IMAGE")
+            if rng.random() < 0.4:
+                pair = add(node("ImageBatch", image1=image, image2=pick("IMAGE")))
+                image = add(
+                    node("ImageInvert", image=add(node("RebatchImages", images=pair, batch_size=1)))
+                )
+            add(node("ProbeShow", value=image))
+
+    def links(self):
+        return [
+            (id, name)
+            for id, n in self.graph.items()
+            for name, value in n["inputs"].items()
+            if isinstance(value, list) and self.types.get(tuple(value)) in KINDS
+        ]
+
+    def edit(self):
+        choices = {
+            "seed": (1, 2),
+            "text": TEXTS,
+            "strength_model": (1.0, 0.5),
+            "switch": (True, False),
+        }
+        inputs, name = self.rng.choice(
+            [
+                (n["inputs"], name)
+                for n in self.graph.values()
+                for name, value in n["inputs"].items()
+                if name in choices and not isinstance(value, list)
+            ]
+        )
+        inputs[name] = self.rng.choice(choices[name])
+
+    def rewire(self):
+        id, name = self.rng.choice(self.links())
+        inputs = self.graph[id]["inputs"]
+        earlier = [
+            link for link in self.outputs(self.types[tuple(inputs[name])]) if int(link[0]) < int(id)
+        ]
+        if not self.graph[id]["class_type"].startswith("Wild"):
+            plain = [
+                link for link in earlier if not self.graph[link[0]]["class_type"].startswith("Wild")
+            ]
+            inputs[name] = list(self.rng.choice(plain))
+
+    def splice(self):
+        """Put an untrusted node on a link, or beside it."""
+        id, name = self.rng.choice(self.links())
+        source = self.graph[id]["inputs"][name]
+        kind = self.types[tuple(source)]
+        way = self.rng.choice(["Pass", "Mutate", "Async", "Expand", "Look", "Spoil"])
+        if way in ("Look", "Spoil"):
+            self.add(node(f"Wild{way}", value=source))
+        elif (way, kind) != ("Expand", "MODEL"):
+            self.graph[id]["inputs"][name] = self.add(node(f"Wild{way}{kind}", value=source), kind)
+
+    def unsplice(self):
+        for id, spliced in list(self.graph.items()):
+            if re.match("Wild(Pass|Mutate|Async|Expand|Look|Spoil)", spliced["class_type"]):
+                del self.graph[id]
+                for inputs in (n["inputs"] for n in self.graph.values()):
+                    inputs.update(
+                        {k: spliced["inputs"]["value"] for k, v in inputs.items() if v == [id, 0]}
+                    )
+
+    def go_back(self):
+        if self.history:
+            chosen = self.rng.choice(self.history[-6:])
+            self.graph = {id: {**n, "inputs": dict(n["inputs"])} for id, n in chosen.items()}
+
+    def replace_file(self):
+        path = (
+            self.host.base / "models" / self.rng.choice([*FILES, "embeddings/sub/late.safetensors"])
+        )
+        if path.stem == "late" and path.exists():
+            path.unlink()
+        else:
+            diffusion.write_file(
+                path, self.rng.randrange(2), self.checkpoint, self.rng.random() < 0.5
+            )
+
+    def replace_image(self):
+        self.host.add_image("in.png", np.full((32, 32, 3), self.rng.choice([60, 180]), "u1"))
+
+    def change_weather(self):
+        (self.host.base / "input" / "weather.txt").write_text(str(self.rng.randrange(3)))
+
+    def evict(self):
+        self.host.forget()
+
+    def cancel(self):
+        def interrupt(kind, data):
+            if kind == "executing" and self.rng.random() < 0.3:
+                self.host.json("/interrupt", {})
+
+        self.edit()
+        self.host.run(self.prompt(), on_event=interrupt, expect=None)
+        self.host.json("/probe/trace")
+
+    def fail(self):
+        self.edit()
+        failing = {**self.prompt(), "fail": node("WildFail", value=self.pick("LATENT"))}
+        self.host.run(failing, expect="error")
+        self.host.json("/probe/trace")
+
+    def restart(self, between=lambda: None):
+        self.host.stop()
+        between()
+        self.host.flags = [*self.rng.choice(MODES), *self.flags]
+        self.host.start()
+
+    def replace_between_runs(self):
+        self.restart(self.rng.choice([self.replace_file, self.replace_file, self.replace_image]))
+
+    def change_flag(self):
+        self.flags = [] if self.flags else ["--bf16-vae" if self.checkpoint else "--fp32-vae"]
+        self.restart()
+        self.fresh.restart("--cache-classic", *self.flags)
+
+    def update_pack(self):
+        for source in (pack / "__init__.py" for pack in self.toys):
+            versions = ("VERSION = 1\n", "VERSION = 10\n")
+            source.write_text(
+                source.read_text().replace(
+                    *versions[:: 1 if versions[0] in source.read_text() else -1]
+                )
+            )
+        self.restart()
+        self.fresh.restart()

@@ -1,0 +1,95 @@
+"""Third-party nodes at their worst: impure, mutating, expanding, async and failing."""
+
+import asyncio
+import os
+
+import folder_paths
+import torch
+from comfy_execution.graph_utils import ExecutionBlocker, GraphBuilder
+
+from .declare import NODE_CLASS_MAPPINGS as NODE_CLASS_MAPPINGS
+from .declare import declare
+
+
+def weather():
+    """State that no cache can know of."""
+    with open(os.path.join(folder_paths.get_input_directory(), "weather.txt")) as file:
+        return int(file.read())
+
+
+def spoil(value):
+    if isinstance(value, torch.Tensor):
+        value.mul_(0.9)
+    elif isinstance(value, dict | list):
+        spoil(value["samples"] if isinstance(value, dict) else value[0][0])
+    elif hasattr(value, "base"):
+        value.base.mul_(0.9)
+    else:
+        patcher = getattr(value, "patcher", value)
+        list(patcher.model.parameters())[-2].data.mul_(0.9)
+
+
+always = {"IS_CHANGED": classmethod(lambda cls, **_: float("nan"))}
+declare("WildNumber", {}, ("INT",))(lambda: (weather(),))
+declare("WildNumberAlways", {}, ("INT",), **always)(lambda: (weather(),))
+declare("WildText", {"text": "STRING"}, ("STRING",), **always)(
+    lambda text: (f"{text} {weather()}",)
+)
+declare("WildBlock", {"value": "*"}, ("*",))(lambda value: (ExecutionBlocker(None),))
+declare("WildCrash", {"value": "*"}, ("*",))(lambda value: os._exit(1) if weather() else (value,))
+
+
+@declare("WildFail", {"value": "*"}, OUTPUT_NODE=True)
+def fail(value):
+    raise RuntimeError("failing on purpose")
+
+
+@declare("WildLook", {"value": "*"}, OUTPUT_NODE=True)
+def look(value):
+    return {}
+
+
+@declare("WildSpoil", {"value": "*"}, OUTPUT_NODE=True)
+def spoil_aside(value):
+    spoil(value)
+    return {}
+
+
+@declare("WildSwitch", {"value": "*", "threads": "INT"}, ("*",))
+def switch(value, threads):
+    torch.set_num_threads(threads)
+    return (value,)
+
+
+def passing(kind):
+    @declare(f"WildPass{kind}", {"value": kind}, (kind,))
+    def unchanged(value):
+        return (value,)
+
+    @declare(f"WildMutate{kind}", {"value": kind}, (kind,))
+    def mutated(value):
+        if weather() % 2:
+            spoil(value)
+        return (value,)
+
+    @declare(f"WildAsync{kind}", {"value": kind}, (kind,))
+    async def later(value):
+        await asyncio.sleep(0.01)
+        return mutated(value)
+
+    @declare(f"WildExpand{kind}", {"value": kind}, (kind,))
+    def expanded(value):
+        graph = GraphBuilder()
+        inner = graph.node("WildInner", kind=kind)
+        _HANDED[kind] = value
+        graph.node("ProbeShow", value=inner.out(0))
+        return {
+            "result": (graph.node(f"WildMutate{kind}", value=inner.out(0)).out(0),),
+            "expand": graph.finalize(),
+        }
+
+
+_HANDED = {}
+declare("WildInner", {"kind": "STRING"}, ("*",), **always)(lambda kind: (_HANDED[kind],))
+for name in ("IMAGE", "LATENT", "CONDITIONING", "MODEL"):
+    passing(name)
