@@ -133,11 +133,19 @@ def main() -> None:
                 misses.append(_measure(bench, args, rate))
                 server.restart()
                 misses[-1]["hit"] = bench.run("EncoreUpscale", after="clone")
-    header("case", "miss", "20 px retouch", "hit after a restart", "clone", "miss / hit")
+    header(
+        "case",
+        "miss",
+        "20 px retouch",
+        "hit after a restart",
+        "first clone",
+        "best clone",
+        "miss / hit",
+    )
     for bench, miss in zip(benches, misses, strict=True):
         hit = miss["hit"]
         assert hit["line"].startswith("HIT") and hit["out"] == miss["out"]
-        times = (miss["seconds"], miss["retouch"], hit["seconds"], hit["clone"])
+        times = (miss["seconds"], miss["retouch"], hit["seconds"], *hit["clone"])
         row(bench.case, *map(duration, times), f"{miss['seconds'] / hit['seconds']:.0f}x")
 
 

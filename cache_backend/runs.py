@@ -1,7 +1,7 @@
 """The last prompts, node by node: what happened to each, and why. Kept across restarts."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .store import Store
@@ -51,7 +51,7 @@ class Runs:
             self._runs = []
 
 
-def node_line(node: dict[str, Any]) -> str:
+def node_line(node: Mapping[str, Any]) -> str:
     return f"{STATES[node['state']]}: {node['reason']}"
 
 

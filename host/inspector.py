@@ -24,7 +24,7 @@ def _source(graph: Mapping[str, Any], id: str) -> str:
         link = graph[id]["inputs"].get("value")
         if not is_link(link) or link[0] not in graph:
             break
-        if graph[id := link[0]]["class_type"] != NAME:
+        if graph[id := str(link[0])]["class_type"] != NAME:
             return id
     return ""
 

@@ -96,7 +96,9 @@ def _esrgan(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
     for block in blocks:
         skip.whole().copy_(dense[0].channels(0, width).whole())
         for unit in (block.RDB1, block.RDB2, block.RDB3):
-            _dense_unit(unit, dense[0], dense[1], keep.grown(reach), skip if unit is block.RDB3 else None)
+            _dense_unit(
+                unit, dense[0], dense[1], keep.grown(reach), skip if unit is block.RDB3 else None
+            )
             reach -= _DENSE_LAYERS
             dense.reverse()
     sweep(

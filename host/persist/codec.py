@@ -48,7 +48,7 @@ class Flattened:
         layouts, buffers = [], []
         for tensor in self.tensors:
             # In memory order, so that a permuted tensor comes back with the same strides.
-            order = sorted(range(tensor.ndim), key=lambda axis: -tensor.stride(axis))
+            order = sorted(range(tensor.ndim), key=tensor.stride().__getitem__, reverse=True)
             dense = tensor.detach().permute(order)
             dense = dense.to("cpu", copy=copy, memory_format=torch.contiguous_format).contiguous()
             dense = dense.resolve_conj().resolve_neg().as_strided((dense.numel(),), (1,))

@@ -127,6 +127,7 @@ class Graph:
         self._claimed = claimed
         self._nodes: dict[str, Node] = {}
         self._ancestors: dict[str, frozenset[str]] = {}
+        self._twins: dict[str, str] = {}
         self._roots: dict[Link, frozenset[tuple[str, str]]] = {}
 
     def __getitem__(self, id: str) -> Node:
@@ -155,11 +156,18 @@ class Graph:
         for node in self.upward(id, self._ancestors):
             sources = {source for source, _ in node.links.values()}
             self._ancestors[node.id] = frozenset(sources).union(*map(self._ancestors.get, sources))  # type: ignore[arg-type]
+            # The host runs equal nodes once and gives all their consumers the same object.
+            inputs = {
+                name: (self._twins[source], slot) for name, (source, slot) in node.links.items()
+            }
+            self._twins[node.id] = digest_json([node.name, node.literals, inputs])
             for slot, output in enumerate(node.kind.outputs):
                 held = (
                     link for link in node.links.values() if may_hold(output, self.type_of(link))
                 )
-                own = frozenset(() if output in _IMMUTABLE else [(node.id, family(output))])
+                own = frozenset(
+                    () if output in _IMMUTABLE else [(self._twins[node.id], family(output))]
+                )
                 self._roots[node.id, slot] = own.union(*map(self._roots_of, held))
         return self._ancestors[id]
 
@@ -180,7 +188,9 @@ class Graph:
     def _roots_of(self, link: Link) -> frozenset[tuple[str, str]]:
         if link in self._roots:
             return self._roots[link]
-        return self.shared(link[0]) | {(link[0], "")}  # a slot that the class does not declare
+        return self.shared(link[0]) | {
+            (self._twins[link[0]], "")
+        }  # a slot that the class does not declare
 
     def _trust(self, id: str, kind: Kind, data: Mapping[str, Any]) -> Trust:
         if not self.is_original(id):

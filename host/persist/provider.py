@@ -52,6 +52,8 @@ def _guarded(
 class Provider(Caching.CacheProvider):
     """Beside the host's methods, it has those that `internals.observe` calls."""
 
+    _frontier: dict[str, list[Slot]] | None
+
     def __init__(self, store: Store, setting: Future[dict[str, str]]) -> None:
         self.is_watching = False
         self._store = store
@@ -149,7 +151,7 @@ class Provider(Caching.CacheProvider):
     def _reset(self) -> None:
         self._prompt: Prompt | None = None
         self._missing: set[str] = set()
-        self._frontier: dict[str, list[Slot]] | None = None
+        self._frontier = None
 
     def _current(self) -> Prompt:
         """Made at first use: the host has no graph yet when it announces a prompt."""

@@ -118,6 +118,12 @@ def test_nothing_is_restored_that_an_untrusted_node_in_the_prompt_could_change(s
     assert run(server, graph, anew=True).restored == {"pos", "neg"}
 
 
+def test_equal_nodes_share_their_value_and_so_its_risks(server, graph):
+    run(server, graph)
+    graph["twin"], graph["spoil"] = graph["pos"], node("WildSpoil", value=["twin", 0])
+    assert not run(server, graph, anew=True).restored & {"sampler", "decode"}
+
+
 def test_consumers_of_an_impure_node_go_by_its_value_even_after_a_nan_fingerprint(server, graph):
     graph["number"] = node("WildNumberAlways")
     graph["sampler"]["inputs"]["seed"] = ["number", 0]

@@ -39,6 +39,12 @@ def host_version():
     return tuple(map(int, text.rsplit('"', 2)[1].split(".")))
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 def node(class_type, /, **inputs):
     return {"class_type": class_type, "inputs": inputs}
 
@@ -60,6 +66,7 @@ class Server:
     def __init__(self, base, *flags, encore="Encore v1.0 ü", environ=None):
         self.base, self.flags, self.environ = base, list(flags), dict(environ or {})
         self.process = self.socket = None
+        self.port = free_port()
         self.client = uuid.uuid4().hex
         self.store = base / "user" / "__cache" / "encore"
         for folder in ("custom_nodes", "input", "models/upscale_models"):
@@ -98,9 +105,7 @@ class Server:
         self.stop()
 
     def start(self):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = self.port
         self.url = f"http://127.0.0.1:{port}"
         command = [
             *(host_python(), "main.py", "--cpu", "--listen", "127.0.0.1", "--port", str(port)),
@@ -210,7 +215,7 @@ class Server:
             elif kind in ("execution_success", "execution_error", "execution_interrupted"):
                 run.status, run.seconds = kind.removeprefix("execution_"), now - started
                 run.error = data.get("exception_message", "").strip()
-        assert expect in (None, run.status), (run.error, self.log[-3000:])
+        assert expect in (None, run.status), f"{run.error}\n{self.log[-3000:]}"
         run.outputs = self.json(f"/history/{run.id}")[run.id]["outputs"]
         return run
 

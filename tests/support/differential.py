@@ -75,7 +75,10 @@ class Differential:
             self.fresh.run(self.prompt())
             computed = self.fresh.json("/probe/trace")["computed"]
             wrong = [id for id, value in restored.items() if computed.get(id) != value]
-            self.wrong += [(step, action, id, self.history[-1]) for id in wrong]
+            self.wrong += [
+                f"step {step}, {action}: #{id} is {restored[id]}, not {computed.get(id)}, in {self.graph}"
+                for id in wrong
+            ]
 
     def outputs(self, kind):
         """Links to the outputs of one type, in the order that the nodes were made."""

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import xxhash
 from aiohttp import web
-from comfy_execution.caching import BasicCache
+from comfy_execution.caching import BasicCache, CacheKeySetInputSignature
 from server import PromptServer
 
 from .declare import NODE_CLASS_MAPPINGS as NODE_CLASS_MAPPINGS
@@ -45,7 +45,7 @@ def time_clone(image):
         twin = image.clone()
         seconds.append(time.perf_counter() - started)
         del twin
-    return {"ui": {"text": [sorted(seconds)[1]]}}
+    return {"ui": {"text": [[seconds[0], min(seconds)]]}}
 
 
 @declare("ProbeShape", {"image": "IMAGE"}, OUTPUT_NODE=True)
@@ -97,7 +97,9 @@ def trace():
         return describe([list(slot) for slot in entry.outputs]) if all(is_data) else "live"
 
     async def storing(self, node, entry):
-        seen["computed"][node] = summary(entry)
+        if self.key_class is CacheKeySetInputSignature:  # the other cache holds node objects
+            keys = self.cache_key_set.keys  # equal nodes share one result
+            seen["computed"] |= {id: summary(entry) for id in keys if keys[id] == keys[node]}
         await store(self, node, entry)
 
     async def restoring(self, node, key):

@@ -1,0 +1,90 @@
+// What Encore shows on the canvas: badges, reports, and the rerun command.
+import { api } from "../../scripts/api.js";
+import { app } from "../../scripts/app.js";
+import { element } from "./dom.js";
+import { duration, t } from "./words.js";
+
+const REPORTING = ["EncoreInspect", "EncoreCacheStats"];
+const reports = new WeakMap();
+const badges = new WeakMap();
+
+/** Inside subgraphs, a node's id in a prompt is its path: "12:3". */
+export function nodeById(id) {
+  let node;
+  for (const step of String(id).split(":")) {
+    node = (node ? node.subgraph : (app.rootGraph ?? app.graph))?.getNodeById(step);
+    if (!node) return undefined;
+  }
+  return node;
+}
+
+export function revealNode(node) {
+  const { canvas } = app;
+  if (canvas.graph !== node.graph) canvas.setGraph(node.graph);
+  canvas.selectItems([node]);
+  canvas.centerOnNode(node);
+}
+
+export function addReport(node) {
+  if (!REPORTING.includes(node.comfyClass)) return;
+  const box = element("textarea", {
+    class: "encore-report",
+    readonly: true,
+    wrap: "off",
+    "aria-label": t("Report"),
+    placeholder: t("Run the workflow to see the report."),
+  });
+  const widget = node.addDOMWidget("encore_report", "encore_report", box, { serialize: false, getMinHeight: () => 120 });
+  widget.serialize = false;
+  reports.set(node, box);
+  node.setSize([Math.max(node.size[0], 440), Math.max(node.size[1], 240)]);
+  const onExecuted = node.onExecuted;
+  node.onExecuted = function (output) {
+    onExecuted?.call(this, output);
+    if (output?.text) box.value = output.text.join("\n");
+  };
+}
+
+export function showNews({ restored, others, reports: texts }) {
+  for (const id of others) setBadge(nodeById(id));
+  for (const [id, saved] of Object.entries(restored)) {
+    setBadge(nodeById(id), t("cached, saved {0}", duration(saved)));
+  }
+  for (const [id, text] of Object.entries(texts)) {
+    const box = reports.get(nodeById(id));
+    if (box) box.value = text;
+  }
+  app.canvas.setDirty(true, true);
+}
+
+function setBadge(node, text) {
+  if (!node || (!text && !badges.has(node))) return;
+  const { LGraphBadge } = window;
+  // Added last: the Vue renderer leaves out the first badge, which is the host's own.
+  const kept = node.badges.filter((badge) => badge !== badges.get(node));
+  badges.delete(node);
+  if (text) badges.set(node, new LGraphBadge({ text, fgColor: "#fff", bgColor: "#1d6b45" }));
+  node.badges = text ? [...kept, badges.get(node)] : kept;
+  node.graph?.trigger("node:property:changed", { nodeId: node.id, property: "badges", newValue: node.badges });
+}
+
+export function rerunMenu(node) {
+  if (!node.comfyClass || node.isVirtualNode) return [];
+  return [{ content: t("Run this node again, ignoring the cache"), callback: () => rerun(node) }];
+}
+
+/** An input that the node does not know changes the host's key for it, and tells Encore to miss. */
+async function rerun(node) {
+  const queue = api.queuePrompt;
+  api.queuePrompt = function (number, prompt, ...rest) {
+    for (const [id, data] of Object.entries(prompt.output)) {
+      if (nodeById(id) === node) data.inputs.encore_rerun = String(Date.now());
+    }
+    return queue.call(this, number, prompt, ...rest);
+  };
+  try {
+    await app.queuePrompt(0, 1);
+  } finally {
+    api.queuePrompt = queue;
+  }
+}

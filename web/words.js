@@ -1,0 +1,47 @@
+// Translation and number formats. The English text is the key, in locales/<language>/main.json.
+import { api } from "../../scripts/api.js";
+import { app } from "../../scripts/app.js";
+
+let catalogues = {};
+
+export async function loadWords() {
+  catalogues = await api.getCustomNodesI18n().catch(() => ({}));
+}
+
+const language = () => app.extensionManager.setting.get("Comfy.Locale") ?? "en";
+const catalogue = () => catalogues[language()]?.encore ?? {};
+const fill = (template, values) => template.replace(/\{(\d)\}/g, (_, at) => values[at]);
+
+export const t = (text, ...values) => fill(catalogue()[text] ?? text, values);
+
+/** Translate a sentence that the server put together, clause by clause. */
+export function translate(text) {
+  const words = catalogue();
+  if (Object.hasOwn(words, text)) return words[text];
+  if (text.includes("; ")) return text.split("; ").map(translate).join(words["; "] ?? "; ");
+  for (const [english, local] of Object.entries(words)) {
+    if (!english.includes("{0}")) continue;
+    const pattern = english.replace(/[.*+?^$()|[\]\\]/g, "\\$&").replace(/\{\d\}/g, "(.+?)");
+    const found = text.match(new RegExp(`^${pattern}$`));
+    if (found) return fill(local, found.slice(1).map(translate));
+  }
+  return text;
+}
+
+export function duration(seconds) {
+  seconds = Math.max(seconds, 0);
+  if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
+  if (seconds < 120) return `${seconds.toFixed(seconds < 9.95 ? 1 : 0)} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}
+
+export function size(bytes) {
+  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 4);
+  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "KB", "MB", "GB", "TB"][power]}`;
+}
+
+export const count = (number) => number.toLocaleString(language());
+
+export function moment(seconds, style = { dateStyle: "short", timeStyle: "short" }) {
+  return new Date(seconds * 1000).toLocaleString(language(), style);
+}
