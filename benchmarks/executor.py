@@ -74,7 +74,7 @@ def tax(folder: Path) -> None:
                 without, taxed = alternate(
                     (plain, ours),
                     lambda at: trivial(count, count * 100 + at, chained),
-                    7,  # noqa: B023
+                    7,
                 )
                 change = f"{(taxed - without) * 1000:+.0f} ms, {taxed / without - 1:+.0%}"
                 row(shape, duration(without), duration(taxed), change)
@@ -136,7 +136,7 @@ def routes(folder: Path) -> None:
             if state != "idle":
                 server.json("/prompt", {"prompt": upscale_graph(scale=4)})
                 time.sleep(2)
-            times = [median_time(lambda: server.request(f"/encore/{path}")) for path in paths]  # noqa: B023
+            times = [median_time(lambda: server.request(f"/encore/{path}")) for path in paths]
             opening = []
             for _ in range(3):
                 opening.append(open_panel(page))

@@ -47,7 +47,7 @@ def _compare(folder: Path, tensors: list[torch.Tensor]) -> None:
         )
         for name, steps in (("write", writes), ("read", (our_read, theirs.get, plain_read))):
             us, them, limit = (
-                sum(timed(lambda: step(at)) for at in range(len(tensors))) / len(tensors)  # noqa: B023
+                sum(timed(lambda: step(at)) for at in range(len(tensors))) / len(tensors)
                 for step in steps
             )
             size = f"{tensors[0].nbytes // 10**6} MB"

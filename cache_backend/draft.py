@@ -1,6 +1,7 @@
 """A result that is stored blob by blob, so that an interrupted job keeps what it finished."""
 
 import dataclasses
+from collections.abc import Sequence
 from concurrent.futures import Future
 
 from .entries import Blob, Bytes, Manifest, Save, Subject, Tile
@@ -16,6 +17,7 @@ class Draft:
         self._receipt = Receipt()
         self._blobs: set[Blob] = set()
         self._size = 0
+        self._tiles: list[Tile] = []
 
     def add(self, blob: Blob, data: Bytes, tile: Tile | None = None) -> None:
         """Store one blob, new or reused. `data` must not change afterwards."""
@@ -24,13 +26,23 @@ class Draft:
         if reason := self._store.refusal(self._size):
             self.abandon(reason)
         tiles = () if tile is None else (tile,)
+        self._tiles += tiles
         self._store.submit(Save(self._subject, {blob: data}, tiles), self._receipt)
 
-    def commit(self, key: Key, manifest: Manifest) -> Future[Write]:
-        """Make the result whole. Its key differs from the draft's if the plan changed midway."""
+    def gather(self, tile_keys: Sequence[str]) -> None:
+        self._store.gather_tiles(self._subject, tile_keys)
+
+    def commit(self, key: Key, manifest: Manifest, lean: Manifest | None = None) -> Future[Write]:
+        """Make the result whole. Its key differs from the draft's if the plan changed midway.
+
+        `lean` is the manifest for other workers, if a hit needs only some of the blobs.
+        """
         subject = dataclasses.replace(self._subject, key=key)
         replaces = None if key == self._subject.key else self._subject.key.digest
         self._store.submit(Save(subject, manifest=manifest, replaces=replaces), self._receipt)
+        held = set(manifest.blobs)
+        tiles = [tile for tile in self._tiles if tile.blob in held]
+        self._store.publish_once_stored(self._receipt, key.digest, lean or manifest, tiles)
         return self._receipt.future
 
     def abandon(self, reason: str) -> Future[Write]:

@@ -97,6 +97,7 @@ class Subject:
     key: Key
     label: str = ""
     sources: tuple[Source, ...] = ()
+    is_portable: bool = True  # false if the key means something only on this machine
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,9 @@ COUNTERS = (
     "saved_seconds",
     "tiles_computed",
     "tiles_reused",
+    "remote_hits",
+    "remote_writes",
+    "remote_failures",
 )
 DAY_COUNTER = "saved on %Y-%m-%d"
 # While the index cannot be written, nothing leaves the journal. This keeps it from growing.
@@ -45,6 +48,7 @@ class Journal:
         self._counts: defaultdict[str, float] = defaultdict(int)
         self._uses: dict[str, _Use] = {}
         self._notes: dict[str, object] = {}
+        self._being_written: list[Journal] = []
 
     def __bool__(self) -> bool:
         return bool(self._counts or self._uses or self._notes)
@@ -68,7 +72,9 @@ class Journal:
                 self._notes[key] = value
 
     def unwritten_note(self, key: str) -> object:
-        return self._notes.get(key)
+        with self._lock:
+            pages = (self, *reversed(self._being_written))
+            return next((page._notes[key] for page in pages if key in page._notes), None)
 
     def counts(self) -> dict[str, float]:
         with self._lock:
@@ -82,12 +88,16 @@ class Journal:
             page._counts, self._counts = self._counts, page._counts
             page._uses, self._uses = self._uses, page._uses
             page._notes, self._notes = self._notes, page._notes
+            self._being_written.append(page)
         counts = page.counts()
         try:
             yield page
         except BaseException:
             self.count(**counts)
             raise
+        finally:
+            with self._lock:
+                self._being_written.remove(page)
 
     def write_uses(self, db: Connection, now: float) -> None:
         for key, use in self._uses.items():

@@ -46,6 +46,7 @@ def stats(store: Store) -> dict[str, Any]:
         "bytes": size,
         "max_size": None if limit == math.inf else limit,
         **{name: count(name) for name in COUNTERS},
+        "remote": None if store.remote is None else store.remote.report(),
         "saved_by_day": {
             time.strftime("%Y-%m-%d", day): count(time.strftime(DAY_COUNTER, day)) for day in days
         },
@@ -66,6 +67,10 @@ def stats_text(report: Mapping[str, Any]) -> str:
         "Rebuilt": "{stale_rebuilds} stale, {corrupted} corrupted",
         "Audit": "{wrong_results} wrong results in {audited} audited",
     }
+    if report["remote"] is not None:
+        failure = report["remote"]["failure"]
+        rows["Remote"] = "{remote_hits} hits, {remote_writes} published, {remote_failures} failures"
+        rows["Remote"] += f"; {failure}" if failure else ""
     return "\n".join(f"{title:<11} {text.format_map(report)}" for title, text in rows.items())
 
 

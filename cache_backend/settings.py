@@ -4,6 +4,7 @@ import configparser
 import difflib
 import math
 import os
+import re
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ class Settings:
     audit: float
     persist: bool
     trusted_packs: tuple[str, ...]
+    remote: str
+    remote_read_only: bool
 
 
 def _limit(parse: Callable[[str], float]) -> Callable[[str], float]:
@@ -46,6 +49,14 @@ def _limit(parse: Callable[[str], float]) -> Callable[[str], float]:
 
 def _folder(text: str) -> Path:
     return Path(os.path.expanduser(os.path.expandvars(text)))
+
+
+def _remote(text: str) -> str:
+    if text.lower() == "none":
+        return ""
+    if not re.fullmatch(r"s3://[^/:@?#]+(/[^@?#]*)?|file://[^@?#]+", text):
+        raise ValueError("it must be s3://bucket/prefix or file:///folder, with no credentials")
+    return text
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,10 @@ DEFINITIONS = {
     "audit": Definition("0", units.parse_share, "the share of hits to recompute and compare"),
     "persist": Definition("on", units.parse_switch, "keep the results of workflow nodes"),
     "trusted_packs": Definition("none", units.parse_names, "node packs to treat as pure"),
+    "remote": Definition("none", _remote, "a shared tier: s3://bucket/prefix or file:///folder"),
+    "remote_read_only": Definition(
+        "off", units.parse_switch, "use the remote, but publish nothing"
+    ),
 }
 
 
@@ -148,7 +163,8 @@ def _parse(name: str, text: str, where: str) -> Any:
             raise ValueError("it must be one line of text")
         return DEFINITIONS[name].parse(text)
     except ValueError as error:
-        raise SettingError(f"{name} cannot be {text!r}{where}: {error}.") from None
+        shown = "that" if name == "remote" else repr(text)  # it may hold a password
+        raise SettingError(f"{name} cannot be {shown}{where}: {error}.") from None
 
 
 def _lines(file: Path) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from sqlite3 import Connection
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from . import index
 from .background import Worker
@@ -25,11 +25,16 @@ from .settings import Settings
 from .upkeep import Upkeep
 from .writer import Receipt, Write, Writer
 
+if TYPE_CHECKING:
+    from .remote.tier import RemoteTier
+
 T = TypeVar("T")
 Read = Callable[[Blob], Bytes]
 
 _log = logging.getLogger("encore")
 _IDLE_SECONDS = 2.0
+# What decoding raises at a manifest that is sealed, but was not written by Encore.
+_MALFORMED = (LookupError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class Store:
         self._requests: set[object] = set()
         self._last_request = time.monotonic()
         self._journal_due = False
+        self.remote = self._open_remote() if settings.remote and not settings.read_only else None
         atexit.register(self.close)
 
     def __enter__(self) -> "Store":
@@ -95,17 +101,22 @@ class Store:
             return self._manifest(key)
         return None
 
+    def locate(self, subject: Subject) -> Manifest | None:
+        """Like `peek`, but an entry that only the remote has is brought here."""
+        return self.peek(subject.key.digest) or self._bring(subject)
+
     def fetch(self, subject: Subject, decode: Callable[[Manifest, Read], T]) -> Hit[T] | Miss:
         """Look a result up and decode it. `decode` raises DamagedError at a wrong shape."""
         started = time.perf_counter()
         self._last_request = time.monotonic()
         try:
-            manifest = self._manifest(subject.key.digest)
+            manifest = self._manifest(subject.key.digest) or self._bring(subject)
             if manifest is None:
                 return self.miss(subject)
             hot = manifest.size <= LARGEST_HOT_VALUE
             value = decode(manifest, lambda blob: self.read(blob, hot=hot))
-        except DamagedError as damage:
+        except (DamagedError, *_MALFORMED) as error:
+            damage = error if isinstance(error, DamagedError) else DamagedError()
             self.count(index_hits=1, file_hits=damage.file_found)
             if damage.blob is None:
                 self.count(corrupted=1)
@@ -141,15 +152,21 @@ class Store:
         return data
 
     def thumbnail(self, manifest: Manifest) -> Bytes | None:
-        with contextlib.suppress(KeyError, DamagedError):
+        with contextlib.suppress(DamagedError, *_MALFORMED):
             return self.read(manifest.blobs[manifest.meta["thumbnail"]])
         return None
 
     def tile(self, key: str) -> tuple[Tile, Bytes] | None:
-        tile = self._writer.tiles.get(key) or self.query(index.find_tile, key)
+        tile = self._tile(key)
         with contextlib.suppress(DamagedError):
             return None if tile is None else (tile, self.read(tile.blob))
         return None
+
+    def gather_tiles(self, subject: Subject, keys: Sequence[str]) -> None:
+        """Bring from the remote, all at once, those of these tiles that are not here."""
+        if self.remote is not None:
+            absent = [key for key in keys if self._tile(key) is None]
+            self.remote.bring_tiles(subject, absent, self.settings.max_size / 2)
 
     def put(
         self,
@@ -165,7 +182,10 @@ class Store:
         else:
             blobs = tuple(Blob.of(buffer) for buffer in buffers)
             data = dict(zip(blobs, buffers, strict=True))
-            self.submit(Save(subject, data, (), Manifest(blobs, meta, build_seconds)), receipt)
+            manifest = Manifest(blobs, meta, build_seconds)
+            self.submit(Save(subject, data, (), manifest), receipt)
+            if subject.is_portable:
+                self.publish_once_stored(receipt, subject.key.digest, manifest)
         return receipt.future
 
     def refusal(self, size: float) -> str | None:
@@ -178,6 +198,15 @@ class Store:
         self._last_request = time.monotonic()
         self._writer.submit(save, receipt)
 
+    def publish_once_stored(
+        self, receipt: Receipt, key: str, manifest: Manifest, tiles: Sequence[Tile] = ()
+    ) -> None:
+        def publish(write: Future[Write]) -> None:
+            if self.remote is not None and not (write.result().failure or write.result().declined):
+                self.remote.publish(key, manifest, tiles)
+
+        receipt.future.add_done_callback(publish)
+
     def forget(self, key: str) -> None:
         self._later(lambda: self.disk.remove(key))
 
@@ -188,7 +217,17 @@ class Store:
             self.remember(key, value)  # notes expire like entries, by their last use
         return value
 
-    def remember(self, key: str, value: object) -> None:
+    def gather_notes(self, keys: Sequence[str], is_sound: Callable[[Any], bool]) -> None:
+        """Bring from the remote, all at once, those of these notes that are not here."""
+        if self.remote is not None:
+            absent = [key for key in keys if self.recall(key, touch=False) is None]
+            for key, value in self.remote.notes(absent).items():
+                if is_sound(value):
+                    self.remember(key, value)
+
+    def remember(self, key: str, value: object, *, shared: bool = False) -> None:
+        if shared and self.remote is not None:
+            self.remote.publish_note(key, value)
         self.disk.journal.note(key, value)
         self._wake()
 
@@ -222,6 +261,8 @@ class Store:
     def close(self) -> None:
         atexit.unregister(self.close)
         self._worker.stop()
+        if self.remote is not None:
+            self.remote.close()
         self._write_journal()
         self.disk.database.close()
 
@@ -233,6 +274,21 @@ class Store:
 
     def _manifest(self, key: str) -> Manifest | None:
         return self._writer.manifests.get(key) or self.query(index.find_manifest, key)
+
+    def _tile(self, key: str) -> Tile | None:
+        return self._writer.tiles.get(key) or self.query(index.find_tile, key)
+
+    def _open_remote(self) -> "RemoteTier":
+        from .remote.tier import RemoteTier, failure_note
+
+        known = self.recall(failure_note(self.settings.remote), touch=False) or {}
+        return RemoteTier(self.disk, self._writer, known.get("failure"))
+
+    def _bring(self, subject: Subject) -> Manifest | None:
+        if self.remote is not None and subject.is_portable:
+            with contextlib.suppress(*FAILURES):
+                return self.remote.bring(subject, self.settings.max_size / 2)
+        return None
 
     def _later(self, change: Callable[[], object]) -> None:
         def attempt() -> None:

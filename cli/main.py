@@ -43,6 +43,8 @@ def _parser() -> argparse.ArgumentParser:
             group.add_argument(
                 flag, nargs="?", const="on", metavar="on|off", help=definition.meaning
             )
+        elif name == "remote":  # alone, as in `prune --remote`, it stands for the one that is set
+            group.add_argument(flag, nargs="?", const="", metavar="URL", help=definition.meaning)
         else:
             group.add_argument(flag, metavar="VALUE", help=definition.meaning)
     parser = argparse.ArgumentParser("encore", description="Upscale images, never twice.")
@@ -66,7 +68,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     sub.add_argument("entry", nargs="?", default="", help="the start of a key, or part of a label")
     command("verify", maintain.verify, "check every stored byte, and drop what is damaged")
-    sub = command("prune", maintain.prune, "remove what is expired, stale or over the limits")
+    sub = command(
+        "prune",
+        maintain.prune,
+        "remove what is expired, stale or over the limits (or see --remote)",
+    )
     sub.add_argument("-n", "--dry-run", action="store_true", help="only say what would go")
     sub = command("clear", maintain.clear, "remove every stored result")
     sub.add_argument("-y", "--yes", action="store_true", help="do not ask first")

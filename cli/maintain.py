@@ -24,8 +24,15 @@ def verify(args: argparse.Namespace) -> None:
 
 def prune(args: argparse.Namespace) -> None:
     with open_store(args) as store, progress_bar("prune", " entries") as progress:
-        removal = maintenance.prune(store.disk, dry_run=args.dry_run, progress=progress)
-    _report(args, "Would remove" if args.dry_run else "Removed", removal, store.settings.cache_dir)
+        if hasattr(args, "remote"):
+            from ..cache_backend.remote.expiry import prune_remote
+
+            now, place = store.machine.clock(), store.settings.remote
+            removal = prune_remote(store.settings, now, dry_run=args.dry_run, progress=progress)
+        else:
+            place = str(store.settings.cache_dir)
+            removal = maintenance.prune(store.disk, dry_run=args.dry_run, progress=progress)
+    _report(args, "Would remove" if args.dry_run else "Removed", removal, place)
 
 
 def clear(args: argparse.Namespace) -> int:

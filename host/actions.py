@@ -11,7 +11,6 @@ from ..cache_backend import maintenance, settings
 from ..cache_backend.database import FAILURES
 from . import runtime
 from .overview import open_store
-from .record import announce_change
 
 JOBS = {"prune": maintenance.prune, "verify": maintenance.verify, "clear": maintenance.clear}
 # Whoever can reach the server must not be able to point the store at a folder or a bucket.
@@ -77,7 +76,7 @@ def start_job(name: str) -> bool:
         finally:
             _one_job.release()
         report(**ending)
-        announce_change()
+        runtime.announce_change()
 
     if not _one_job.acquire(blocking=False):
         return False

@@ -33,11 +33,6 @@ def inspect(node: str) -> str:
     return inspector.reports(record.graph, record.describe()).get(node, "")
 
 
-def announce_change() -> None:
-    """An open panel answers by fetching what it shows. A closed one does nothing."""
-    PromptServer.instance.send_sync("encore.changed", {})
-
-
 class Record:
     def __init__(self, id: str) -> None:
         self.id = id
@@ -81,4 +76,4 @@ class Record:
             }
             if self._client is not None:
                 PromptServer.instance.send_sync("encore.nodes", news, self._client)
-            announce_change()
+            runtime.announce_change()

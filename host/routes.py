@@ -13,7 +13,6 @@ from ..cache_backend import maintenance, reports
 from ..cache_backend.database import FAILURES
 from ..cache_backend.keys import digest_json
 from . import actions, overview, runtime
-from .record import announce_change
 
 T = TypeVar("T")
 Given = Mapping[str, Any]
@@ -49,7 +48,7 @@ def _served(handle: Callable[[Given], object]) -> Callable[[web.Request], Any]:
         except FAILURES as error:
             return web.json_response({"error": f"The store cannot be used: {error}."}, status=503)
         if request.method == "POST":
-            announce_change()
+            runtime.announce_change()
         return answer if isinstance(answer, web.Response) else web.json_response(answer or {})
 
     return serve

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import folder_paths
+from server import PromptServer
 
 from ..cache_backend import settings
 from ..cache_backend.runs import Runs
@@ -24,6 +25,11 @@ def log(line: str, level: int = logging.INFO) -> None:
     _log.log(level, "Encore: %s", printable(line, getattr(sys.stderr, "encoding", None)))
 
 
+def announce_change() -> None:
+    """An open panel answers by fetching what it shows. A closed one does nothing."""
+    PromptServer.instance.send_sync("encore.changed", {})
+
+
 def home() -> Path:
     return Path(folder_paths.get_system_user_directory("cache")) / "encore"
 
@@ -39,6 +45,8 @@ def store() -> Store | None:
         log(f"nothing is cached. {obstacle}.", logging.ERROR)
         return None
     opened.start()
+    if opened.remote is not None:
+        opened.remote.on_change = announce_change
     return opened
 
 

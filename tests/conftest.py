@@ -12,7 +12,7 @@ from support.stores import open_store  # noqa: E402
 
 @pytest.fixture(autouse=True)
 def _no_user_settings(monkeypatch, tmp_path):
-    for name in [name for name in os.environ if name.startswith("ENCORE_")]:
+    for name in [name for name in os.environ if name.startswith(("ENCORE_", "AWS_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path / "home")
 
@@ -34,3 +34,11 @@ def stores(tmp_path):
 @pytest.fixture
 def store(stores):
     return stores()
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    from support.s3 import SeaweedFS
+
+    with SeaweedFS(tmp_path_factory.mktemp("s3")) as server:
+        yield server

@@ -53,10 +53,11 @@ class Engine:
     @cached_property
     def reach(self) -> Reach:
         note = digest_json(["reach", self.recipe])
-        if self.store is not None and (known := self.store.recall(note)):
-            return Reach(*known)
         if self.store is not None:
-            self.store.remember(note, self.runner.reach)
+            self.store.gather_notes([note], _is_reach)
+            if known := self.store.recall(note):
+                return Reach(*known)
+            self.store.remember(note, self.runner.reach, shared=True)
         return self.runner.reach
 
     def plan(self, longest_side: int) -> Plan:
@@ -74,3 +75,10 @@ class Engine:
         if self.store is not None and (self.runner.splits or self.options.cache == "refresh"):
             note = digest_json(["splits", self.recipe, plans])
             self.store.remember(note, {"splits": self.runner.splits})
+
+
+def _is_reach(note: object) -> bool:
+    match note:
+        case [int(pixels), bool()]:
+            return 0 <= pixels <= 64
+    return False

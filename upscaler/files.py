@@ -68,6 +68,8 @@ class FileProduct:
                             raise DamagedError
                         file.write(png.with_text(head, self._text))
                     file.write(chunk.data)
+                if not file.tell():
+                    raise DamagedError
             os.replace(staged, path)
 
 

@@ -69,7 +69,7 @@ class Request:
                 return self._build(store, found, started, reuse=True)
             self.thumbnail = lambda: store.thumbnail(found.manifest)
             outcome = Outcome.of_hit(subject.key.digest, found)
-            if not (found.manifest.meta["tiles"] and store.should_audit()):
+            if not (found.manifest.meta.get("tiles") and store.should_audit()):
                 return outcome
             if self._audit(store, found):
                 return dataclasses.replace(outcome, saved_seconds=0, remark="audited and right")
@@ -132,7 +132,9 @@ class Request:
             tiles = [] if supply.declined else supply.blobs
             meta = {**meta, "thumbnail": keep(picture), "tiles": len(tiles)}
             key, manifest = self.subject().key, Manifest((*kept, *tiles), meta, cost)
-            size, write = manifest.size, draft.commit(key, manifest)
+            lean = Manifest(tuple(kept), {**meta, "tiles": 0}, cost)
+            write = draft.commit(key, manifest, None if self._product.needs_tiles else lean)
+            size = manifest.size
         if job.engine.runner.splits:
             remark = ", ".join(filter(None, (remark, "tiles were split to fit in memory")))
         seconds, total = time.perf_counter() - started, len(job.tile_shapes)

@@ -31,6 +31,10 @@ class _Slot(NamedTuple):
     content: str
 
 
+def _tile_key(content: str, splits: int) -> str:
+    return digest_json([content, splits])
+
+
 def as_pixels(data: Bytes, shape: tuple[int, int, int]) -> Pixels:
     if data.nbytes != 2 * shape[0] * shape[1] * shape[2]:
         raise DamagedError
@@ -66,6 +70,8 @@ class TileSupply:
     def tiles(self, frames: Frames, grid: Grid) -> Iterator[Pixels]:
         slots = self._slots(frames, grid)
         remaining = Counter(slot.content for slot in slots)
+        if self._reuse is not None and self._draft is not None and self.declined is None:
+            self._draft.gather([_tile_key(content, 0) for content in remaining])
         for at, slot in enumerate(slots):
             if not self._find(slot):
                 size = self._runner.batch_size(*slot.window.shape[:2])
@@ -94,7 +100,7 @@ class TileSupply:
             return slot.content in self._ready
         for splits in range(self._runner.splits + 1):
             started = time.perf_counter()
-            found = self._reuse.tile(digest_json([slot.content, splits]))
+            found = self._reuse.tile(_tile_key(slot.content, splits))
             if found is not None and found[1].nbytes == 2 * np.prod(slot.shape):
                 self._hold(slot, *found)
                 self.saved_seconds += found[0].build_seconds - (time.perf_counter() - started)
@@ -116,7 +122,7 @@ class TileSupply:
         self._computing_seconds += seconds
         for slot, pixels in zip(batch, results, strict=True):
             data = pixels.astype("<u2", copy=False).reshape(-1).view(np.uint8)
-            key = digest_json([slot.content, self._runner.splits])
+            key = _tile_key(slot.content, self._runner.splits)
             self._hold(slot, Tile(key, Blob.of(data), seconds / len(batch)), data)
             self._fresh.add(slot.content)
             self._computed_bytes += data.nbytes

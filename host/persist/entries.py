@@ -3,9 +3,10 @@
 import concurrent.futures
 import contextlib
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -35,6 +36,7 @@ _AUDIT_TOLERANCE = 0.01  # relative RMS; many GPU kernels do not repeat their la
 class Found:
     subject: Subject
     files: Answers
+    seconds: float  # spent on fetching it
 
 
 def cost_of(origin: Origin, size: int) -> float:
@@ -54,6 +56,10 @@ class Entries:
         self._lock = threading.Lock()
         self._waiting_bytes = 0
 
+    def gather(self, keys: Sequence[Key]) -> None:
+        """Ask the remote about all of these at once."""
+        self.store.gather_notes([_note(key) for key in keys], _is_sound_note)
+
     def find(self, key: Key) -> Found | None:
         """The entry for this key and the files as they are now, if there is one."""
         note = self.store.recall(_note(key))
@@ -66,14 +72,17 @@ class Entries:
         patience = note["seconds"] / 2  # checking must cost less than it saves
         if pending and sum(state.size for state in pending) / _HASHED_BYTES_PER_SECOND < patience:
             concurrent.futures.wait(map(self.digests.get, pending), patience)
-        subject = self._subject(key, files)
-        if subject is None or self.store.peek(subject.key.digest) is None:
+        subject, started = self._subject(key, files), time.perf_counter()
+        if subject is None or self.store.locate(subject) is None:
             return None
-        return Found(subject, files)
+        return Found(subject, files, time.perf_counter() - started)
 
     def load(self, found: Found) -> Hit[Any] | None:
         hit = self.store.fetch(found.subject, _decode)
-        return hit if isinstance(hit, Hit) else None
+        if not isinstance(hit, Hit):
+            return None
+        self.store.count(saved_seconds=-found.seconds)
+        return replace(hit, saved_seconds=hit.saved_seconds - found.seconds)
 
     def save(
         self, key: Key, origin: Origin, flat: codec.Flattened, picture: object, *, audit: bool
@@ -128,7 +137,8 @@ class Entries:
         right = self._audit(subject, buffers[: meta["buffers"]]) if audit else None
         changes = () if right is not None else self.store.miss(subject).changes
         seconds = sum(origin.costs.values())
-        self.store.remember(_note(key), {"reads": sorted(origin.files), "seconds": seconds})
+        note = {"reads": sorted(origin.files), "seconds": seconds}
+        self.store.remember(_note(key), note, shared=subject.is_portable)
         write = self.store.put(subject, buffers, meta, seconds)
         write.add_done_callback(
             lambda _: done(Saved(subject.key.digest, write.result(), changes, right))
@@ -158,16 +168,27 @@ class Entries:
             if len(digests) == 1:
                 sources.append(Source(f"{read.kind} {read.folder}", read.title(answer), content))
         label = ", ".join([key.parts["class"], *(source.name for source in sources)])
-        return Subject(Key(key.kind, parts), label, tuple(sources))
+        is_portable = all(read.is_portable for read in files)
+        return Subject(Key(key.kind, parts), label, tuple(sources), is_portable)
 
 
 def _note(key: Key) -> str:
     return f"reads {key.digest}"
 
 
+def _is_sound_note(note: object) -> bool:
+    match note:
+        case {"reads": list(reads), "seconds": int() | float() as seconds} if 0 <= seconds < 1e7:
+            fields_ok = (isinstance(r, list) and list(map(type, r)) == [str] * 3 for r in reads)
+            return all(fields_ok) and all(Read(*fields).is_portable for fields in reads)
+    return False
+
+
 def _decode(manifest: Manifest, read: ReadBlob) -> Any:
     outputs = codec.decode([read(blob) for blob in manifest.blobs[: manifest.meta["buffers"]]])
     if type(outputs) is not list or not all(type(slot) is list for slot in outputs):
+        raise DamagedError
+    if not all(isinstance(seconds, float) for seconds in dict.values(manifest.meta["costs"])):
         raise DamagedError
     return outputs
 

@@ -112,6 +112,10 @@ class Node:
             parts["id"] = digest_json(self.id)
         return parts
 
+    @property
+    def may_be_stored(self) -> bool:
+        return all(is_data(kind) or kind not in _KNOWN for kind in self.kind.outputs)
+
     def needed_links(self) -> list[Link]:
         """Those that are sure to be evaluated."""
         return [link for name, link in self.links.items() if name not in self.kind.lazy]

@@ -32,6 +32,7 @@ class Prompt:
         self._expected = Expected(graph)
         self._interference = Interference(graph, record.outputs)
         self._watches: dict[str, list[Watch]] = {}
+        self._gathered: set[str] = set()
         self._audited: set[str] = set()
         self._credited: set[str] = set()  # the keys of nodes whose time is spent or counted
         self._hits: list[tuple[Row, Mapping[str, float]]] = []
@@ -53,6 +54,8 @@ class Prompt:
         if self.graph[id].trust.impurity or id in self._audited:
             return None
         key = self._expected.key(id, setting or self._setting())
+        if key is not None and key.digest not in self._gathered:
+            self._gather(setting or self._setting())
         found = None if key is None else self._entries.find(key)
         if key is None or found is None:
             return None
@@ -135,6 +138,15 @@ class Prompt:
             self._entries.store.count(saved_seconds=-unearned)
             row.saved_seconds -= unearned
             row.fate = f"restored, saved {format_seconds(max(row.saved_seconds, 0))}"
+
+    def _gather(self, setting: Mapping[str, str]) -> None:
+        """One round trip to the remote, for every node whose key can be told by now."""
+        if self._entries.store.remote is not None:
+            ids = set(self._record.outputs).union(*map(self.graph.ancestors, self._record.outputs))
+            keys = {id: key for id in ids if (key := self._expected.key(id, setting))}
+            new = {id: key for id, key in keys.items() if key.digest not in self._gathered}
+            self._gathered.update(key.digest for key in new.values())
+            self._entries.gather([key for id, key in new.items() if self.graph[id].may_be_stored])
 
     def _setting(self) -> dict[str, str]:
         return {**self._fixed_setting, "a torch switch": environment.switches()}

@@ -1,7 +1,7 @@
 """What a node asked of the file system, in a form that can be asked again."""
 
 import os
-from pathlib import Path, PurePath
+from pathlib import Path, PurePath, PureWindowsPath
 from typing import NamedTuple
 
 import folder_paths
@@ -27,6 +27,16 @@ class Read(NamedTuple):
         """The name comes out of a prompt's text, so only its digest is kept."""
         return cls("embedding", _name_digest(name))
 
+    @property
+    def is_portable(self) -> bool:
+        """Whether it names a file inside the host's folders, the same on any worker."""
+        if self.kind == "input":
+            path = PureWindowsPath(self.name)  # it knows both kinds of separator
+            return not (self.folder or path.anchor or ".." in path.parts)
+        in_folder = self.kind in ("model", "listing") or self.kind.startswith("beside ")
+        known = folder_paths.map_legacy(self.folder) in folder_paths.folder_names_and_paths
+        return self.kind == "embedding" or (in_folder and known)
+
     def ask(self) -> Answer:
         if self.kind == "listing":
             return Answer((), digest_json(folder_paths.get_filename_list(self.folder)))
@@ -36,7 +46,10 @@ class Read(NamedTuple):
         if self.kind == "model":
             return Answer(_states(folder_paths.get_full_path(self.folder, self.name)))
         if self.kind.startswith("beside "):
-            named, part = folder_paths.get_full_path(self.folder, self.name), self.kind.split()[1]
+            named, part = (
+                folder_paths.get_full_path(self.folder, self.name),
+                self.kind.partition(" ")[2],
+            )
             names = sorted(os.listdir(os.path.dirname(named))) if named else []
             names = [name for name in names if part in name.lower()]
             paths = (os.path.join(os.path.dirname(named), name) for name in names)

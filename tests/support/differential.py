@@ -76,7 +76,8 @@ class Differential:
             computed = self.fresh.json("/probe/trace")["computed"]
             wrong = [id for id, value in restored.items() if computed.get(id) != value]
             self.wrong += [
-                f"step {step}, {action}: #{id} is {restored[id]}, not {computed.get(id)}, in {self.graph}"
+                f"step {step}, {action}: #{id} is {restored[id]}, "
+                f"not {computed.get(id)}, in {self.graph}"
                 for id in wrong
             ]
 

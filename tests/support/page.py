@@ -51,6 +51,7 @@ def open_panel(page):
     return page.evaluate("""async () => {
         const started = performance.now();
         document.querySelector(".encore-tab-button").click();
-        while (!document.querySelector(".encore-headline")) await new Promise((go) => setTimeout(go));
+        const find = () => document.querySelector(".encore-headline");
+        while (!find()) await new Promise((go) => setTimeout(go));
         return (performance.now() - started) / 1000;
     }""")

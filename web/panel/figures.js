@@ -1,6 +1,6 @@
 // The sections that show numbers.
 import { element } from "../dom.js";
-import { count, duration, moment, size, t } from "../words.js";
+import { count, duration, moment, size, t, translate } from "../words.js";
 
 const MODES = { ram: "RAM pressure", classic: "classic", lru: "LRU", none: "none" };
 
@@ -18,6 +18,11 @@ const fact = (label, value, share) =>
     share !== undefined && bar(share),
   );
 
+function remoteState({ remote, remote_hits }) {
+  if (remote.failure) return element("b", { class: "encore-warning" }, translate(remote.failure));
+  return `${remote.read_only ? t("read-only") : t("connected")} · ${t("hits: {0}", remote_hits)}`;
+}
+
 export function headline(stats) {
   const big = (value, label) => element("div", {}, element("strong", {}, value), label);
   const rate = stats.lookups ? `${Math.round((100 * stats.validated_hits) / stats.lookups)}%` : "–";
@@ -25,6 +30,7 @@ export function headline(stats) {
   return [
     element("div", { class: "encore-headline" }, big(duration(stats.saved_seconds), t("time saved")), big(rate, t("validated hits"))),
     fact(t("On disk"), used, stats.max_size ? stats.bytes / stats.max_size : undefined),
+    stats.remote && fact(t("Shared tier"), remoteState(stats)),
   ];
 }
 

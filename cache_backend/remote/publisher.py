@@ -1,0 +1,98 @@
+"""Write-back: results go up from the local disk, in the background, blobs first."""
+
+import collections
+import threading
+import time
+from dataclasses import dataclass, field
+from multiprocessing.pool import ThreadPool
+
+from ..disk import Disk
+from ..entries import Blob, DamagedError
+from . import records
+from .bucket import RefusedError, translate
+from .link import Link
+
+# A blob that this worker sent so lately is not sent again. Pruning spares blobs this much longer.
+FRESH_SECONDS = 3600
+_MOST_WAITING = 256
+_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Parcel:
+    blobs: frozenset[Blob] = frozenset()
+    records: dict[str, object] = field(default_factory=dict)
+
+
+class Publisher:
+    def __init__(self, link: Link, disk: Disk) -> None:
+        self.refused = False
+        self.sent: dict[Blob, float] = {}
+        self._link = link
+        self._disk = disk
+        self._waiting: collections.deque[Parcel] = collections.deque(maxlen=_MOST_WAITING)
+        self._changed = threading.Condition()
+        self._progress = time.monotonic()
+        threading.Thread(target=self._run, name="encore-publish", daemon=True).start()
+
+    def add(self, parcel: Parcel) -> None:
+        """While the remote is away parcels wait, and the oldest are given up."""
+        with self._changed:
+            self._progress = self._progress if self._waiting else time.monotonic()
+            self._waiting.append(parcel)
+            self._changed.notify_all()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    def wait(self, patience: float) -> None:
+        """Until all is sent, the remote fails, or nothing has moved for this long."""
+        with self._changed:
+            while self._waiting and self._link.failure is None:
+                if time.monotonic() - self._progress > patience:
+                    return
+                self._changed.wait(0.05)
+
+    def _run(self) -> None:
+        with ThreadPool(_THREADS) as pool:
+            while not self._link.closed.is_set():
+                with self._changed:
+                    if not self._waiting or self._link.failure is not None:
+                        self._changed.wait(0.5)
+                        continue
+                    parcel = self._waiting[0]
+                if self._send(parcel, pool):
+                    with self._changed:
+                        if self._waiting and self._waiting[0] is parcel:
+                            self._waiting.popleft()
+                        self._changed.notify_all()
+
+    def _send(self, parcel: Parcel, pool: ThreadPool) -> bool:
+        """False if it is worth another try."""
+        now = time.time()
+        self.sent = {blob: at for blob, at in list(self.sent.items()) if now - at < FRESH_SECONDS}
+        try:
+            pool.map(self._send_blob, parcel.blobs - self.sent.keys(), 1)
+            pool.starmap(self._send_record, parcel.records.items(), 1)
+        except DamagedError:  # evicted here before its turn came
+            return True
+        except Exception as error:
+            self._disk.journal.count(remote_failures=1)
+            self.refused = isinstance(
+                translate(error), RefusedError
+            )  # reading may still be allowed
+            if not self.refused:
+                self._link.fail(error)
+            return self.refused
+        self.refused = False
+        self._disk.journal.count(remote_writes=bool(parcel.blobs))
+        return True
+
+    def _send_blob(self, blob: Blob) -> None:
+        self._link.bucket().put(records.name_of("blobs", blob.digest), self._disk.blobs.read(blob))
+        self.sent[blob], self._progress = time.time(), time.monotonic()
+
+    def _send_record(self, name: str, value: object) -> None:
+        self._link.bucket().put(name, records.pack(name, value))
+        self._progress = time.monotonic()
