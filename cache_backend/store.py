@@ -128,6 +128,11 @@ class Store:
         self.count(lookups=1, index_hits=1, file_hits=1, validated_hits=1, saved_seconds=saved)
         return Hit(value, manifest, seconds, saved)
 
+    def charge(self, hit: Hit[T], seconds: float) -> Hit[T]:
+        """Add to a hit the time that its caller spent on it, hashing inputs for instance."""
+        self.count(saved_seconds=-seconds)
+        return Hit(hit.value, hit.manifest, hit.seconds + seconds, hit.saved_seconds - seconds)
+
     def miss(self, subject: Subject, *, damaged: bool = False) -> Miss:
         """Count a lookup that found nothing, and say which of its sources have changed."""
         changes = tuple(self.query(index.find_changes, subject.sources) or ())

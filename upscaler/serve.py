@@ -67,6 +67,7 @@ class Request:
             found = store.fetch(subject, self._product.restore)
             if isinstance(found, Miss):
                 return self._build(store, found, started, reuse=True)
+            found = store.charge(found, time.perf_counter() - started - found.seconds)
             self.thumbnail = lambda: store.thumbnail(found.manifest)
             outcome = Outcome.of_hit(subject.key.digest, found)
             if not (found.manifest.meta.get("tiles") and store.should_audit()):
@@ -145,7 +146,6 @@ class Request:
 
     def _audit(self, store: Store, hit: Hit[None]) -> bool:
         """Compute every tile again, and compare it with the stored one."""
-        started = time.perf_counter()
         stored = iter(tiles_of(hit.manifest))
         tolerance = _AUDIT_TOLERANCE[self._job.engine.runner.precision]
         differences = [0]
@@ -160,7 +160,7 @@ class Request:
         except DamagedError:
             return False
         wrong = max(differences) > tolerance
-        store.count(audited=1, wrong_results=wrong, saved_seconds=started - time.perf_counter())
+        store.count(audited=1, wrong_results=wrong, saved_seconds=-hit.saved_seconds)
         return not wrong
 
 

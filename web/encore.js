@@ -3,7 +3,7 @@ import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { element } from "./dom.js";
 import { loadWords, t } from "./words.js";
-import { addReport, rerunMenu, showNews } from "./nodes.js";
+import { addBadge, addReport, rerunMenu, showNews } from "./nodes.js";
 import { Panel } from "./panel/panel.js";
 import { settings, syncSettings } from "./settings.js";
 import { swapCommand } from "./swap.js";
@@ -13,7 +13,10 @@ app.registerExtension({
   settings,
   commands: [swapCommand],
   menuCommands: [{ path: ["Extensions", "Encore"], commands: [swapCommand.id] }],
-  nodeCreated: addReport,
+  nodeCreated(node) {
+    addBadge(node);
+    addReport(node);
+  },
   getNodeMenuItems: rerunMenu,
 
   async setup() {

@@ -54,18 +54,23 @@ export function showNews({ restored, others, reports: texts }) {
     const box = reports.get(nodeById(id));
     if (box) box.value = text;
   }
+  tab().badgesChanged = performance.now();
   app.canvas.setDirty(true, true);
 }
 
-function setBadge(node, text) {
-  if (!node || (!text && !badges.has(node))) return;
-  const { LGraphBadge } = window;
-  // Added last: the Vue renderer leaves out the first badge, which is the host's own.
-  const kept = node.badges.filter((badge) => badge !== badges.get(node));
-  badges.delete(node);
-  if (text) badges.set(node, new LGraphBadge({ text, fgColor: "#fff", bgColor: "#1d6b45" }));
-  node.badges = text ? [...kept, badges.get(node)] : kept;
-  node.graph?.trigger("node:property:changed", { nodeId: node.id, property: "badges", newValue: node.badges });
+/**
+ * The Vue renderer reads a node's list of badges once, and again only when reactive state that a
+ * badge looked at has changed. The host makes Encore's sidebar tab such state.
+ */
+const tab = () => app.extensionManager.getSidebarTabs().find(({ id }) => id === "encore") ?? {};
+
+export function addBadge(node) {
+  const blank = new window.LGraphBadge({ text: "" });
+  node.badges.push(() => (tab().badgesChanged, badges.get(node) ?? blank));
+}
+
+function setBadge(node, text = "") {
+  if (node) badges.set(node, new window.LGraphBadge({ text, fgColor: "#fff", bgColor: "#1d6b45" }));
 }
 
 export function rerunMenu(node) {

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -79,10 +79,7 @@ class Entries:
 
     def load(self, found: Found) -> Hit[Any] | None:
         hit = self.store.fetch(found.subject, _decode)
-        if not isinstance(hit, Hit):
-            return None
-        self.store.count(saved_seconds=-found.seconds)
-        return replace(hit, saved_seconds=hit.saved_seconds - found.seconds)
+        return self.store.charge(hit, found.seconds) if isinstance(hit, Hit) else None
 
     def save(
         self, key: Key, origin: Origin, flat: codec.Flattened, picture: object, *, audit: bool

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 FLAGS = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--disable-gpu",
     "--disable-quic",
     "--disable-background-networking",
@@ -31,7 +32,6 @@ def open_page(playwright, server, **settings):
     with playwright.chromium.launch(executable_path=chromium, args=FLAGS) as browser:
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.set_default_timeout(20_000)
-        page.route(lambda url: not url.startswith(server.url), lambda route: route.abort())
         page.on("pageerror", lambda error: note(f"{error.message} {error.stack}"))
         page.on(
             "console",

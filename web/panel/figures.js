@@ -26,7 +26,7 @@ function remoteState({ remote, remote_hits }) {
 export function headline(stats) {
   const big = (value, label) => element("div", {}, element("strong", {}, value), label);
   const rate = stats.lookups ? `${Math.round((100 * stats.validated_hits) / stats.lookups)}%` : "–";
-  const used = stats.max_size ? t("{0} of {1}", size(stats.bytes), size(stats.max_size)) : size(stats.bytes);
+  const used = stats.max_size ? `${size(stats.bytes)} / ${size(stats.max_size)}` : size(stats.bytes);
   return [
     element("div", { class: "encore-headline" }, big(duration(stats.saved_seconds), t("time saved")), big(rate, t("validated hits"))),
     fact(t("On disk"), used, stats.max_size ? stats.bytes / stats.max_size : undefined),
@@ -69,6 +69,6 @@ export function memory(stats) {
     fact(t("ComfyUI's cache"), t(MODES[stats.host_cache])),
     fact(t("Free RAM"), size(stats.ram_free)),
     fact(t("RAM headroom"), size(stats.ram_headroom)),
-    fact(t("Encore in memory"), t("{0} of {1}", size(stats.memory_bytes), size(stats.memory_size))),
+    fact(t("Encore in memory"), `${size(stats.memory_bytes)} / ${size(stats.memory_size)}`),
   ];
 }

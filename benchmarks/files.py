@@ -1,0 +1,177 @@
+"""Upscaling straight to files: python benchmarks/files.py [PART ...]"""
+
+import argparse
+import os
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pyvips
+from common import MB, Peak, duration, header, median_time, row
+from encore_cache.upscaler.device import Device
+from encore_cache.upscaler.engine import Engine
+from encore_cache.upscaler.files import FileProduct
+from encore_cache.upscaler.formats import Profile
+from encore_cache.upscaler.job import Job
+from encore_cache.upscaler.options import Options
+from encore_cache.upscaler.serve import Request
+from safetensors.torch import save_file
+from support import material
+from support.comfy import Server, node, shown, upscale_graph
+from support.stores import open_store
+
+
+def command(
+    folder: Path, *arguments: object, status: int = 0, **options: object
+) -> tuple[float, float]:
+    """The command's time, and its peak memory in MB."""
+    line = [sys.executable, material.ROOT, "upscale", *map(str, arguments), "--cache-dir", "store"]
+    started = time.perf_counter()
+    with (
+        subprocess.Popen(line, cwd=folder, stdout=subprocess.DEVNULL, **options) as process,
+        Peak(process.pid) as peak,
+    ):
+        assert process.wait() == status
+        return time.perf_counter() - started, peak.most / MB
+
+
+def save_photo(folder: Path, width: int, height: int) -> str:
+    pyvips.Image.new_from_array(material.photo(width, height)).jpegsave(
+        folder / f"{width}.jpg", Q=95
+    )
+    return f"{width}.jpg"
+
+
+def light_model(folder: Path) -> Path:
+    """A x4 network of three thin layers: with it, nearly all time and memory are Encore's own."""
+    save_file(
+        material.random_model(upscale=4, num_conv=1).model.state_dict(),
+        folder / "light.safetensors",
+    )
+    return folder / "light.safetensors"
+
+
+def memory(folder: Path) -> None:
+    header("x3 to a file", "time", "peak MB above a thumbnail", "above one tile")
+    compact, light = material.shared("compact"), light_model(folder)
+    cases = [(compact, 4439, 2959, "png"), (compact, 4439, 2959, "jpg")]
+    for model, width, height, suffix in [
+        *cases,
+        (light, 4439, 2959, "jpg"),
+        (light, 14037, 9357, "jpg"),
+    ]:
+        rest = ("-o", f"out.{suffix}", "--model", model, "--scale", 3)
+        base, tile = (
+            command(folder, save_photo(folder, n, n), *rest, "--cache", "refresh")[1]
+            for n in (64, 292)
+        )
+        seconds, peak = command(
+            folder, save_photo(folder, width, height), *rest, "--cache", "refresh"
+        )
+        name = f"{model.stem.split('-')[0]}, {width}x{height}, {suffix}"
+        row(name, duration(seconds), f"{peak - base:.0f}", f"{peak - tile:.0f}")
+
+
+def hit(folder: Path) -> None:
+    model, frames = material.real_model("compact"), material.photo(960, 640)[None]
+
+    def serve() -> None:
+        job = Job(Engine(model, Device.named("cpu"), Options(scale=3), store), frames)
+        Request(
+            job, FileProduct(job.shape, Profile("png"), [folder / f"{time.time()}.png"], {})
+        ).serve()
+
+    header("compact, 960x640 x3 to PNG", "miss", "hit")
+    with open_store(folder / "own") as store:
+        miss = median_time(serve, 1)
+        store.flush()
+        row("in a running process", duration(miss), duration(median_time(serve)))
+    arguments = (
+        save_photo(folder, 960, 640),
+        "-o",
+        "out.png",
+        "--model",
+        material.shared("compact"),
+        "--scale",
+        3,
+    )
+    first, *later = (command(folder, *arguments)[0] for _ in range(6))
+    row("the command", duration(first), duration(statistics.median(later)))
+
+
+def save(folder: Path) -> None:
+    header(
+        "compact x4, saved as PNG", "stock and Save Image", "Encore", "speed-up", "file size", "hit"
+    )
+    server = Server(folder, environ={"ENCORE_PERSIST": "off"})
+    model = server.add_model(material.shared("compact"))
+    with server:
+        for width, height in ((64, 64), (1024, 1024), (1800, 1200)):
+            server.command("clear", "--yes")
+            server.add_image("photo.png", material.photo(width, height))
+            stock = upscale_graph(model=model, upscaler="ImageUpscaleWithModel")
+            stock["out"] = node("SaveImage", images=["up", 0], filename_prefix=f"stock{width}")
+            ours = upscale_graph(
+                model=model, upscaler="EncoreUpscaleToFile", filename_prefix=f"ours{width}"
+            )
+            theirs, miss, again = (
+                server.forget() or server.run(g).seconds for g in (stock, ours, ours)
+            )
+            sizes = [
+                os.path.getsize(folder / "output" / f"{n}{width}_00001_.png")
+                for n in ("ours", "stock")
+            ]
+            times = map(duration, (theirs, miss))
+            row(
+                f"{width}x{height}",
+                *times,
+                f"{theirs / miss:.2f}x",
+                f"{sizes[0] / sizes[1] - 1:+.0%}",
+                duration(again),
+            )
+
+
+def video(folder: Path) -> None:
+    server = Server(folder)
+    wide = material.photo(1280 + 120, 720) / np.float32(255)
+    np.save(folder / "input" / "clip.npy", np.stack([wide[:, at : at + 1280] for at in range(120)]))
+    graph = upscale_graph(model=server.add_model(light_model(folder)))
+    graph |= {
+        "image": node("ProbeLoadArray", name="clip.npy"),
+        "out": node("ProbeShape", image=["up", 0]),
+    }
+    with server, Peak(server.process.pid, anonymous=True) as peak:
+        run = server.run(graph, lines=["up"])
+    print(
+        f"\n{shown(run)} in {duration(run.seconds)}, {peak.most / MB:.0f} MB anonymous: {run.lines['up']}"
+    )
+
+
+def refusal(folder: Path) -> None:
+    import resource
+
+    data = bytearray(pyvips.Image.black(8, 8).pngsave_buffer())
+    data[16:24] = struct.pack(">II", 100_000, 100_000)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    (folder / "vast.png").write_bytes(data)
+
+    def cap() -> None:
+        resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
+
+    seconds, _ = command(folder, "vast.png", "-o", "out.png", status=1, preexec_fn=cap)
+    print(f"\nRefused under a 1 GB cap in {duration(seconds)}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (hit, save, memory, video, refusal)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    for name in parser.parse_args().parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](Path(scratch))

@@ -1,0 +1,30 @@
+"""On a machine with a GPU: python scripts/dev.py test tests/upscale/test_gpu.py"""
+
+import numpy as np
+import pytest
+from encore_cache.upscaler.device import Device
+from encore_cache.upscaler.identity import model_digest
+from support.jobs import upscale
+from support.material import photo, psnr, real_model
+
+GPU = Device.named("auto")
+
+pytestmark = pytest.mark.skipif(GPU.where.type == "cpu", reason="NO GPU, SO NONE WAS TESTED")
+
+
+@pytest.mark.parametrize("name", ["compact", "rrdb6", "rrdb23"])
+def test_half_precision_is_close_to_fp32_and_a_hit_has_its_bits(store, name):
+    model, frames = real_model(name), photo(2100, 600)[None]
+    before = model_digest(model)
+    half, _ = upscale(model, frames, store, GPU)
+    again, outcome = upscale(model, frames, store, GPU)
+    assert outcome.miss is not None or np.array_equal(half, again)
+    assert psnr(half, upscale(model, frames, None, GPU, precision="fp32")[0]) >= 55
+    assert model_digest(model) == before and model.device.type == "cpu"
+
+
+def test_fp32_on_the_gpu_agrees_with_the_cpu():
+    model, frames = real_model("compact"), photo(700, 300)[None]
+    assert (
+        psnr(upscale(model, frames, None, GPU, precision="fp32")[0], upscale(model, frames)[0]) > 55
+    )
