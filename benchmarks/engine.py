@@ -46,7 +46,8 @@ def measure(case: Case, device: Device, folder: Path) -> None:
         hit = timed(lambda: upscale(case.model, frames, store, device))
     error = "-"
     if device.likes_half:
-        error = f"{psnr(results[0][0], upscale(case.model, frames, None, device, precision='fp32')[0]):.1f} dB"
+        full, _ = upscale(case.model, frames, None, device, precision="fp32")
+        error = f"{psnr(results[0][0], full):.1f} dB"
     limit = case.limit(peak_rate(str(device.where), half if device.likes_half else torch.float32))
     times = map(duration, (stock, batched, miss, hit, limit))
     row(case, *times, f"{stock / miss:.2f}x", error, results[0][1].line().partition(":")[0])

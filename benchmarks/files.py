@@ -149,7 +149,8 @@ def video(folder: Path) -> None:
     with server, Peak(server.process.pid, anonymous=True) as peak:
         run = server.run(graph, lines=["up"])
     print(
-        f"\n{shown(run)} in {duration(run.seconds)}, {peak.most / MB:.0f} MB anonymous: {run.lines['up']}"
+        f"\n{shown(run)} in {duration(run.seconds)}, "
+        f"{peak.most / MB:.0f} MB anonymous: {run.lines['up']}"
     )
 
 

@@ -1,6 +1,6 @@
 """The two most used architectures, Compact and ESRGAN, run by sweeps.
 
-Each does the arithmetic of the plain model, and is used only where every layer is as expected.
+Each gives what the plain model gives, up to rounding, and is used only where every layer is as expected.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,7 +10,8 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pixel_shuffle, pixel_unshuffle
 
-from .sweep import Box, Plane, Workspace, convolve, gather, is_plain_conv, pull, sweep
+from .convolve import convolve, is_plain_conv
+from .sweep import Box, Plane, Workspace, gather, pull, sweep
 
 Lean = Callable[[Tensor, Box], Tensor]
 

@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, interpolate, pad
+from torch.nn.functional import interpolate, pad
 
-_PIXELS_PER_THREAD = 4096
+from .convolve import convolve
+
+_PIXELS_PER_THREAD = 6144
 
 
 class Box(NamedTuple):
@@ -46,7 +48,8 @@ class Box(NamedTuple):
         """Strips or squares that stay in cache, yet give every thread enough to do."""
         pixels = _PIXELS_PER_THREAD * torch.get_num_threads()
         width = math.isqrt(pixels) if square else self.right - self.left
-        height = max(pixels // width, 8)
+        strips = math.ceil((self.bottom - self.top) / max(pixels // width, 8))
+        height = math.ceil((self.bottom - self.top) / strips / 2) * 2  # alike, and even
         for top in range(self.top, self.bottom, height):
             for left in range(self.left, self.right, width):
                 yield Box(top, min(top + height, self.bottom), left, min(left + width, self.right))
@@ -90,26 +93,10 @@ class Workspace:
         return Plane(features.permute(0, 3, 1, 2), box, height, width)
 
 
-def is_plain_conv(layer: nn.Module) -> bool:
-    return (
-        type(layer) is nn.Conv2d
-        and (layer.kernel_size, layer.padding) == ((3, 3), (1, 1))
-        and (layer.stride, layer.dilation) == ((1, 1), (1, 1))
-        and (layer.groups, layer.padding_mode) == (1, "zeros")
-    )
-
-
-def convolve(layer: nn.Module, images: Tensor) -> Tensor:
-    """Without padding: the result is a pixel smaller on every side."""
-    assert isinstance(layer, nn.Conv2d)
-    return conv2d(images, layer.weight, layer.bias)
-
-
 def sweep(source: Plane, target: Plane, box: Box, step: Callable[[Tensor, Box], Tensor]) -> None:
     """Fill `box` of the target. `step` gets each part of the source with one pixel around it."""
     for part in box.within(source.height, source.width).parts():
-        images = source[part.grown(1)].contiguous(memory_format=torch.channels_last)
-        target[part].copy_(step(images, part))
+        target[part].copy_(step(source[part.grown(1)], part))
 
 
 def gather(box: Box, zoom: int, parts: Iterable[Box], make: Callable[[Box], Tensor]) -> Tensor:
@@ -145,4 +132,4 @@ def pull(layers: Sequence[nn.Module], source: Plane, box: Box, zoom: int) -> Ten
     if there != wanted:
         top, bottom, left, right = (abs(a - b) for a, b in zip(wanted, there, strict=True))
         images = pad(images, (left, right, top, bottom))
-    return convolve(layer, images.contiguous(memory_format=torch.channels_last))
+    return convolve(layer, images)

@@ -59,7 +59,8 @@ def load(page, graph):
     )
     page.evaluate("graph => app.loadApiJson(graph, 'test')", json.loads(text))
     page.evaluate("""() => app.graph.nodes.flatMap((node) => node.widgets ?? [])
-        .filter((widget) => widget.value == "randomize").forEach((widget) => widget.value = "fixed")""")
+        .filter((widget) => widget.value == "randomize")
+        .forEach((widget) => widget.value = "fixed")""")
     return ids
 
 
@@ -94,7 +95,8 @@ def test_miss_then_hit_across_a_restart_from_nodes_found_by_search(page, server)
         page.mouse.click(900, 800)  # the new node follows the pointer until it is put down
         page.wait_for_function("count => app.graph.nodes.length == count", arg=at + 1)
         page.evaluate(
-            "at => app.graph.nodes[at].pos = app.canvas.convertCanvasToOffset([420 + at % 3 * 330, 160 + (at > 2) * 330])",
+            "at => app.graph.nodes[at].pos = app.canvas.convertCanvasToOffset("
+            "[420 + at % 3 * 330, 160 + (at > 2) * 330])",
             at,
         )
     page.evaluate("""() => {

@@ -16,6 +16,8 @@ SMALL = {"num_filters": 8, "num_blocks": 1}
         (Compact, {"upscale": 1}),
         (Compact, {"upscale": 3, "num_conv": 3}),
         (Compact, {"num_in_ch": 1, "num_out_ch": 1, "num_conv": 0}),
+        (Compact, {"num_feat": 64, "upscale": 4}),
+        (ESRGAN, {**SMALL, "num_filters": 64, "scale": 2}),
         (ESRGAN, {**SMALL, "scale": 1}),
         (ESRGAN, {**SMALL, "num_blocks": 2}),
         (ESRGAN, {**SMALL, "scale": 8}),
