@@ -38,6 +38,11 @@ def median_time(action: Callable[[], object], repeats: int = 9) -> float:
     return statistics.median(timed(action) for _ in range(repeats))
 
 
+def warm_memory() -> None:
+    """A virtual machine may hand idle memory back, and whoever touches it first pays for it."""
+    bytearray(b"x").ljust(3_000_000_000)
+
+
 class Peak:
     """Samples a process's memory every 10 ms, while `watching` is true."""
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pyvips
-from common import MB, Peak, duration, header, median_time, row
+from common import MB, Peak, duration, header, median_time, row, warm_memory
 from encore_cache.upscaler.device import Device
 from encore_cache.upscaler.engine import Engine
 from encore_cache.upscaler.files import FileProduct
@@ -21,6 +21,7 @@ from encore_cache.upscaler.formats import Profile
 from encore_cache.upscaler.job import Job
 from encore_cache.upscaler.options import Options
 from encore_cache.upscaler.serve import Request
+from encore_cache.upscaler.starter import STARTER_MODEL
 from safetensors.torch import save_file
 from support import material
 from support.comfy import Server, node, shown, upscale_graph
@@ -63,6 +64,7 @@ def memory(folder: Path) -> None:
     cases = [(compact, 4439, 2959, "png"), (compact, 4439, 2959, "jpg")]
     for model, width, height, suffix in [
         *cases,
+        (STARTER_MODEL, 4439, 2959, "jpg"),
         (light, 4439, 2959, "jpg"),
         (light, 14037, 9357, "jpg"),
     ]:
@@ -91,6 +93,7 @@ def hit(folder: Path) -> None:
     with open_store(folder / "own") as store:
         miss = median_time(serve, 1)
         store.flush()
+        warm_memory()
         row("in a running process", duration(miss), duration(median_time(serve)))
     arguments = (
         save_photo(folder, 960, 640),

@@ -5,12 +5,13 @@ import itertools
 import random
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import diskcache
 import safetensors.torch
 import torch
-from common import duration, header, median_time, row, timed
+from common import duration, header, median_time, row, timed, warm_memory
 from encore_cache.cache_backend import index, reports
 from encore_cache.cache_backend.entries import Blob, Manifest, Save
 from support import stress
@@ -46,12 +47,14 @@ def _compare(folder: Path, tensors: list[torch.Tensor]) -> None:
             lambda at: safetensors.torch.save_file({"t": tensors[at]}, folder / f"{at}.st"),
         )
         for name, steps in (("write", writes), ("read", (our_read, theirs.get, plain_read))):
-            us, them, limit = (
-                sum(timed(lambda: step(at)) for at in range(len(tensors))) / len(tensors)
-                for step in steps
-            )
+            us, them, limit = (_mean_time(step, len(tensors)) for step in steps)
             size = f"{tensors[0].nbytes // 10**6} MB"
             row(size, name, duration(us), duration(them), f"{them / us:.1f}x", duration(limit))
+
+
+def _mean_time(step: Callable[[int], object], count: int) -> float:
+    warm_memory()
+    return sum(timed(lambda: step(at)) for at in range(count)) / count
 
 
 def populate(folder: Path, entries: range) -> None:

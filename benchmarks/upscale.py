@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from cases import Case, peak_rate
-from common import MB, Peak, duration, header, row, timed
+from common import MB, Peak, duration, header, row, timed, warm_memory
 from PIL import Image
 from safetensors.torch import save_file
 from support import material
@@ -132,6 +132,7 @@ def main() -> None:
                 server.command("clear", "--yes")  # cases share photos, and so would share tiles
                 misses.append(_measure(bench, args, rate))
                 server.restart()
+                warm_memory()
                 misses[-1]["hit"] = bench.run("EncoreUpscale", after="clone")
     header(
         "case",

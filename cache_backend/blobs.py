@@ -38,7 +38,7 @@ class BlobFolder:
             with open(self.path(blob.digest), "rb", buffering=0) as file:
                 if os.fstat(file.fileno()).st_size != blob.size:
                     raise DamagedError(blob, file_found=False)
-                data = np.empty(blob.size, np.uint8)
+                data = _buffer(blob.size)
                 filled = 0
                 while count := file.readinto(data[filled:].data):  # one read stops at 2 GB
                     filled += count
@@ -113,6 +113,12 @@ class BlobFolder:
                 ):
                     paths.append(file.path)
         return paths
+
+
+def _buffer(size: int) -> Bytes:
+    """From 4 MB on numpy asks for huge pages, which pay only where malloc cannot reuse memory."""
+    is_tile_sized = 2**22 <= size < 2**25
+    return np.frombuffer(bytearray(size), np.uint8) if is_tile_sized else np.empty(size, np.uint8)
 
 
 def discard(path: str | Path) -> None:

@@ -8,18 +8,21 @@ in between leaves a row without a file, which reads as a miss.
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from sqlite3 import Connection
+from typing import Any, TypeVar
 
 from . import index
 from .blobs import BlobFolder, discard
-from .database import Database
+from .database import FAILURES, Database
 from .entries import Blob, Save, StoreError
 from .eviction import Budget, Eviction, evict
 from .journal import Journal
 from .machine import Machine
 from .settings import Settings
 from .units import format_size
+
+T = TypeVar("T")
 
 
 class Disk:
@@ -39,6 +42,12 @@ class Disk:
             page.write_uses(db, self.machine.clock())
             yield db, page
             index.add_counts(db, page.counts())
+
+    def query(self, find: Callable[[Connection, Any], T], argument: object) -> T | None:
+        """Run a lookup on the index. None if the index cannot be read."""
+        with contextlib.suppress(*FAILURES), self.database.reading() as db:
+            return find(db, argument)
+        return None
 
     def write_journal(self) -> None:
         if self.journal:

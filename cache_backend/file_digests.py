@@ -70,7 +70,7 @@ class FileDigests:
             if len(self._digests) >= _MOST_IN_MEMORY:
                 del self._digests[next(iter(self._digests))]
             future = self._digests[state] = Future()
-        if known := self._store.recall(digest_json(["file", state])):
+        if known := self._store.notes.recall(digest_json(["file", state])):
             future.set_result(known)
         elif state.size <= _QUICK_BYTES:
             self._compute(state, future)
@@ -94,5 +94,5 @@ class FileDigests:
             with self._lock:
                 self._digests.pop(state, None)
         elif lasting:
-            self._store.remember(digest_json(["file", state]), found)
+            self._store.notes.remember(digest_json(["file", state]), found)
         future.set_result(found)

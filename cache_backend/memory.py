@@ -41,7 +41,7 @@ class MemoryTier:
 
         def has_room() -> bool:
             return not (size and self._pending) or (
-                self.pending_bytes + size <= self.capacity and not self._is_short()
+                self.pending_bytes + size <= self.capacity and not self.is_short()
             )
 
         with self._changed:
@@ -66,7 +66,7 @@ class MemoryTier:
 
     def keep(self, blob: Blob, data: Bytes) -> None:
         """Offer a blob that was just read. If it is kept, the array becomes read-only."""
-        if self.policy.mode == "none" or self._is_short():
+        if self.policy.mode == "none" or self.is_short():
             return
         with self._changed:
             if blob.digest in self._hot or len(self._hot) >= _MOST_HOT_BLOBS:
@@ -101,5 +101,5 @@ class MemoryTier:
                 self.hot_bytes -= self._hot.pop(name).nbytes
                 del self._last_used[name]
 
-    def _is_short(self) -> bool:
+    def is_short(self) -> bool:
         return self._free_memory() < self.policy.headroom

@@ -31,7 +31,9 @@ class Runs:
         with self._lock:
             if self._runs is None:
                 store, places = self._store, range(KEPT)
-                found = [store.recall(f"run {at}", touch=False) for at in places] if store else []
+                found = (
+                    [store.notes.recall(f"run {at}", touch=False) for at in places] if store else []
+                )
                 self._runs = sorted(filter(None, found), key=lambda run: -run["number"])
             return self._runs
 
@@ -44,7 +46,7 @@ class Runs:
         with self._lock:
             self._runs = sorted([run, *others], key=lambda run: -run["number"])[:KEPT]
         if self._store is not None:
-            self._store.remember(f"run {run['number'] % KEPT}", run)
+            self._store.notes.remember(f"run {run['number'] % KEPT}", run)
 
     def forget(self) -> None:
         with self._lock:

@@ -2,13 +2,11 @@
 
 import atexit
 import contextlib
-import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from . import index
@@ -20,10 +18,11 @@ from .journal import DAY_COUNTER
 from .keys import digest
 from .machine import Machine
 from .memory import LARGEST_HOT_VALUE, MemoryTier
+from .notes import Notes
 from .policies import Policy
 from .settings import Settings
 from .upkeep import Upkeep
-from .writer import Receipt, Write, Writer
+from .writer import Receipt, Write, Writer, declined
 
 if TYPE_CHECKING:
     from .remote.tier import RemoteTier
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Read = Callable[[Blob], Bytes]
 
-_log = logging.getLogger("encore")
 _IDLE_SECONDS = 2.0
 # What decoding raises at a manifest that is sealed, but was not written by Encore.
 _MALFORMED = (LookupError, TypeError, ValueError)
@@ -66,7 +64,9 @@ class Store:
         self._requests: set[object] = set()
         self._last_request = time.monotonic()
         self._journal_due = False
+        self.notes = Notes(self.disk, self._wake)
         self.remote = self._open_remote() if settings.remote and not settings.read_only else None
+        self.notes.remote = self.remote
         atexit.register(self.close)
 
     def __enter__(self) -> "Store":
@@ -135,7 +135,7 @@ class Store:
 
     def miss(self, subject: Subject, *, damaged: bool = False) -> Miss:
         """Count a lookup that found nothing, and say which of its sources have changed."""
-        changes = tuple(self.query(index.find_changes, subject.sources) or ())
+        changes = tuple(self.disk.query(index.find_changes, subject.sources) or ())
         self.count(lookups=1, misses=1, stale_rebuilds=bool(changes))
         return Miss(changes, damaged)
 
@@ -181,16 +181,13 @@ class Store:
         build_seconds: float,
     ) -> Future[Write]:
         """Store a result in the background. The buffers must not change afterwards."""
-        receipt = Receipt()
         if reason := self.refusal(sum(buffer.nbytes for buffer in buffers)):
-            receipt.end(Write(declined=reason))
-        else:
-            blobs = tuple(Blob.of(buffer) for buffer in buffers)
-            data = dict(zip(blobs, buffers, strict=True))
-            manifest = Manifest(blobs, meta, build_seconds)
-            self.submit(Save(subject, data, (), manifest), receipt)
-            if subject.is_portable:
-                self.publish_once_stored(receipt, subject.key.digest, manifest)
+            return declined(reason)
+        blobs, receipt = tuple(Blob.of(buffer) for buffer in buffers), Receipt()
+        manifest = Manifest(blobs, meta, build_seconds)
+        self.submit(Save(subject, dict(zip(blobs, buffers, strict=True)), (), manifest), receipt)
+        if subject.is_portable:
+            self.publish_once_stored(receipt, subject.key.digest, manifest)
         return receipt.future
 
     def refusal(self, size: float) -> str | None:
@@ -215,27 +212,6 @@ class Store:
     def forget(self, key: str) -> None:
         self._later(lambda: self.disk.remove(key))
 
-    def recall(self, key: str, *, touch: bool = True) -> Any:
-        """A note: a small fact that was costly to find out. None if there is none."""
-        value = self.disk.journal.unwritten_note(key) or self.query(index.find_note, key)
-        if value is not None and touch:
-            self.remember(key, value)  # notes expire like entries, by their last use
-        return value
-
-    def gather_notes(self, keys: Sequence[str], is_sound: Callable[[Any], bool]) -> None:
-        """Bring from the remote, all at once, those of these notes that are not here."""
-        if self.remote is not None:
-            absent = [key for key in keys if self.recall(key, touch=False) is None]
-            for key, value in self.remote.notes(absent).items():
-                if is_sound(value):
-                    self.remember(key, value)
-
-    def remember(self, key: str, value: object, *, shared: bool = False) -> None:
-        if shared and self.remote is not None:
-            self.remote.publish_note(key, value)
-        self.disk.journal.note(key, value)
-        self._wake()
-
     def count(self, **amounts: float) -> None:
         if saved := amounts.get("saved_seconds"):
             amounts[time.strftime(DAY_COUNTER, time.localtime(self.machine.clock()))] = saved
@@ -244,15 +220,6 @@ class Store:
 
     def should_audit(self) -> bool:
         return self.settings.audit > 0 and self.machine.chance() < self.settings.audit
-
-    def query(self, find: Callable[[Connection, Any], T], argument: object) -> T | None:
-        """Run a lookup on the index. None if the index cannot be read."""
-        try:
-            with self.disk.database.reading() as db:
-                return find(db, argument)
-        except FAILURES as error:
-            _log.debug("Encore: the index cannot be read: %s", error)
-            return None
 
     def start(self) -> None:
         """Begin idle clean-up now. Otherwise it begins with the first request."""
@@ -278,15 +245,15 @@ class Store:
         return False
 
     def _manifest(self, key: str) -> Manifest | None:
-        return self._writer.manifests.get(key) or self.query(index.find_manifest, key)
+        return self._writer.manifests.get(key) or self.disk.query(index.find_manifest, key)
 
     def _tile(self, key: str) -> Tile | None:
-        return self._writer.tiles.get(key) or self.query(index.find_tile, key)
+        return self._writer.tiles.get(key) or self.disk.query(index.find_tile, key)
 
     def _open_remote(self) -> "RemoteTier":
         from .remote.tier import RemoteTier, failure_note
 
-        known = self.recall(failure_note(self.settings.remote), touch=False) or {}
+        known = self.notes.recall(failure_note(self.settings.remote), touch=False) or {}
         return RemoteTier(self.disk, self._writer, known.get("failure"))
 
     def _bring(self, subject: Subject) -> Manifest | None:
@@ -314,7 +281,7 @@ class Store:
 
     def _between_tasks(self) -> float:
         self._write_journal()
-        if self._requests or time.monotonic() - self._last_request < _IDLE_SECONDS:
-            return _IDLE_SECONDS
-        self.memory.trim()
-        return 0.05 if self._upkeep.is_due() and self.tidy(0) else _IDLE_SECONDS
+        is_idle = not self._requests and time.monotonic() - self._last_request >= _IDLE_SECONDS
+        if is_idle or self.memory.is_short():
+            self.memory.trim()
+        return 0.05 if is_idle and self._upkeep.is_due() and self.tidy(0) else _IDLE_SECONDS

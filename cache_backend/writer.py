@@ -23,6 +23,13 @@ class Write:
     declined: str | None = None  # why it was left out on purpose
 
 
+def declined(reason: str | None) -> Future[Write]:
+    """A write that was never begun."""
+    write = Future[Write]()
+    write.set_result(Write(declined=reason))
+    return write
+
+
 def describe_failure(error: BaseException) -> str:
     return error.strerror if isinstance(error, OSError) and error.strerror else str(error)
 

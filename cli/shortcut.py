@@ -31,7 +31,7 @@ class Shortcuts:
         ]
 
     def deliver(self, digests: tuple[str, str], names: Names, path: Path) -> Outcome | None:
-        known = self._store.recall(self._note(digests)) if self._usable else None
+        known = self._store.notes.recall(self._note(digests)) if self._usable else None
         if known is None:
             return None
         key, shape = Key(FileProduct.kind, known["parts"]), tuple(known["shape"])
@@ -42,7 +42,7 @@ class Shortcuts:
         return Outcome.of_hit(key.digest, found) if isinstance(found, Hit) else None
 
     def record(self, digests: tuple[str, str], key: Key, shape: Shape) -> None:
-        self._store.remember(self._note(digests), {"parts": dict(key.parts), "shape": shape})
+        self._store.notes.remember(self._note(digests), {"parts": dict(key.parts), "shape": shape})
 
     def _note(self, digests: tuple[str, str]) -> str:
         return digest_json(["command", digests, self._request])

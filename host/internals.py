@@ -7,6 +7,7 @@ import itertools
 import logging
 import operator
 import os
+import re
 import sys
 import types
 from collections.abc import Callable
@@ -69,6 +70,13 @@ def watch_upscale_model_files() -> None:
         loader.fingerprint_inputs = classmethod(fingerprint)
 
 
+def serve_page_files(pack: Path) -> None:
+    """aiohttp cannot serve a folder with a space or an accent in its name, so that gets another."""
+    folders = getattr(nodes, "EXTENSION_WEB_DIRS", {})
+    if pack.name in folders and not re.fullmatch(r"[\w.@+-]+", pack.name, re.ASCII):
+        folders["encore"] = folders.pop(pack.name)
+
+
 def host_folder() -> Path:
     return Path(nodes.__file__).parent
 
@@ -81,6 +89,10 @@ def loaded_packs() -> list[Path]:
             is_file = os.path.isabs(name) and os.path.isfile(f"{name}.py")
             packs.append(Path(f"{name}.py" if is_file else folder))
     return packs
+
+
+def is_pack(name: str) -> bool:
+    return any(os.path.basename(loaded) == name for loaded in nodes.LOADED_MODULE_DIRS)
 
 
 def running_request(prompt_id: str) -> tuple[dict[str, Any], list[str]]:

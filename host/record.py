@@ -52,6 +52,9 @@ class Record:
     def describe(self) -> Run:
         rows = [row for row in list(self._rows.values()) if row.name]
         client, nodes = digest_json(self._client), describe(rows, self._earlier)
+        for node in nodes:  # only a real pack can be trusted: API nodes, for one, cannot
+            if node["pack"] and not internals.is_pack(node["pack"]):
+                node["pack"] = None
         return {"id": self.id, "started": self._started, "client": client, "nodes": nodes}
 
     def publish(self) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from comfy import model_management
 from comfy.cli_args import args
+from comfy_execution.graph_utils import is_link
 from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
@@ -126,10 +127,12 @@ def _announce(outcome: Outcome, row: Row, node: str) -> None:
 
 def _file_behind(hidden: Any, socket: str) -> str:
     loader, field = _LOADERS[socket]
-    origin, slot = hidden.dynprompt.get_node(hidden.unique_id)["inputs"][socket]
-    node = hidden.dynprompt.get_node(origin)
+    link = hidden.dynprompt.get_node(hidden.unique_id)["inputs"][socket]
+    if not is_link(link) or link[1] != 0:
+        return ""
+    node = hidden.dynprompt.get_node(link[0])
     name = node["inputs"].get(field)
-    return name if node["class_type"] == loader and slot == 0 and isinstance(name, str) else ""
+    return name if node["class_type"] == loader and isinstance(name, str) else ""
 
 
 def _workflow_text(hidden: Any) -> Mapping[str, str]:

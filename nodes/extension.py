@@ -1,5 +1,7 @@
 """What the host loads."""
 
+from pathlib import Path
+
 import folder_paths
 from comfy_api.latest import ComfyExtension, io
 
@@ -16,6 +18,7 @@ class EncoreExtension(ComfyExtension):
     async def on_load(self) -> None:
         folder_paths.add_model_folder_path("upscale_models", str(STARTER_MODEL.parent))
         internals.watch_upscale_model_files()
+        internals.serve_page_files(Path(__file__).parents[1])
         routes.add_routes()
         await switch_on()
 

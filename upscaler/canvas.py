@@ -1,6 +1,7 @@
 """A whole result in one array: in RAM if it fits, else in a temporary file."""
 
 import math
+import mmap
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,23 +20,29 @@ _MOST_THREADS = 8
 _WORTH_SHARING = 500_000
 
 
-def allocate(shape: Shape, dtype: DTypeLike, spill_folder: Path | None = None) -> Frames:
-    """Half of the free RAM is the limit, since the next node will want a copy of its own."""
+def allocate(
+    shape: Shape, dtype: DTypeLike, spill_folder: Path | None, *, ram_share: float = 0.5
+) -> Frames:
+    """By default half of the free RAM is the limit, since the next node will want a copy."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size <= _ALWAYS_FITS or size <= machine.free_memory() / 2:
+    if size <= _ALWAYS_FITS or size <= machine.free_memory() * ram_share:
         # From torch, as the host's own tensors are. numpy would ask for huge pages, which on
         # virtual machines that hand idle memory back are several times slower to touch.
         return torch.empty(size, dtype=torch.uint8).numpy().view(dtype).reshape(shape)
     folder = spill_folder or Path(tempfile.gettempdir())
     if size > machine.free_space(folder):
-        raise UpscaleError(
-            f"The result needs {format_size(size)}, more than is free in memory or in {folder}; "
-            "upscale straight to a file instead."
-        )
+        raise UpscaleError(f"The job needs {format_size(size)} in {folder}, more than is free.")
     folder.mkdir(parents=True, exist_ok=True)
     # The system deletes the file when the last mapping of it goes, even after a crash.
     with tempfile.TemporaryFile(dir=folder) as file:
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+        file.truncate(size)
+        return np.ndarray(shape, dtype, mmap.mmap(file.fileno(), size))
+
+
+def page_out(frames: Frames) -> None:
+    """If the array lives in a file, let go of its pages. Windows does so unasked."""
+    if isinstance(frames.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        frames.base.madvise(mmap.MADV_DONTNEED)
 
 
 def fill(canvas: Frames, pieces: Pieces) -> Frames:
@@ -51,4 +58,5 @@ def fill(canvas: Frames, pieces: Pieces) -> Frames:
             paint(canvas[frame], top, left, pixels[:step])
             for share in shares:
                 share.result()
+            page_out(canvas)
     return canvas

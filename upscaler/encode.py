@@ -126,4 +126,4 @@ def _saver(profile: Profile, raw_size: int) -> tuple[str, dict[str, object]]:
     if profile.format == "tiff":
         big = raw_size > _CLASSIC_TIFF_BYTES
         return "tiffsave_target", {"compression": "deflate", "level": 3, "bigtiff": big}
-    return "pngsave_target", {"compression": 4, "filter": "paeth"}
+    return "pngsave_target", {"compression": 4, "filter": "avg"}

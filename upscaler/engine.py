@@ -54,10 +54,10 @@ class Engine:
     def reach(self) -> Reach:
         note = digest_json(["reach", self.recipe])
         if self.store is not None:
-            self.store.gather_notes([note], _is_reach)
-            if known := self.store.recall(note):
+            self.store.notes.gather([note], _is_reach)
+            if known := self.store.notes.recall(note):
                 return Reach(*known)
-            self.store.remember(note, self.runner.reach, shared=True)
+            self.store.notes.remember(note, self.runner.reach, shared=True)
         return self.runner.reach
 
     def plan(self, longest_side: int) -> Plan:
@@ -68,13 +68,13 @@ class Engine:
         """Start as the last job with these plans ended. `refresh` tries whole tiles again."""
         known = None
         if self.store is not None and self.options.cache == "use":
-            known = self.store.recall(digest_json(["splits", self.recipe, plans]))
+            known = self.store.notes.recall(digest_json(["splits", self.recipe, plans]))
         self.runner.splits = known["splits"] if known else 0
 
     def remember_splits(self, plans: str) -> None:
         if self.store is not None and (self.runner.splits or self.options.cache == "refresh"):
             note = digest_json(["splits", self.recipe, plans])
-            self.store.remember(note, {"splits": self.runner.splits})
+            self.store.notes.remember(note, {"splits": self.runner.splits})
 
 
 def _is_reach(note: object) -> bool:

@@ -98,7 +98,8 @@ class Job:
         if edge:
             frames = np.pad(frames, ((0, 0), (edge, edge), (edge, edge), (0, 0)), "wrap")
         for grid, size in zip(self.grids, self._pass_sizes[1:], strict=False):
-            canvas = allocate((count, *size, self.shape[3]), np.uint16, self.engine.spill_folder)
+            shape = (count, *size, self.shape[3])
+            canvas = allocate(shape, np.uint16, self.engine.spill_folder, ram_share=0)
             frames = fill(canvas, stitch(grid, count, supply.tiles(frames, grid)))
         yield from self._finish(supply.tiles(frames, self.grids[-1]))
 

@@ -1,6 +1,6 @@
 """The two most used architectures, Compact and ESRGAN, run by sweeps.
 
-Each gives what the plain model gives, up to rounding, and is used only where every layer is as expected.
+Each equals the plain model up to rounding, and is used only where every layer is as expected.
 """
 
 from collections.abc import Callable, Iterator

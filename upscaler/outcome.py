@@ -17,8 +17,8 @@ class Outcome:
     miss: Miss | None = None  # None for a hit
     tiles: int = 0
     tiles_reused: int = 0
-    write: Future[Write] | None = None
     remark: str = ""
+    write: Future[Write] | None = None
     size: int = 0  # in the store
 
     @classmethod

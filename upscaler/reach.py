@@ -10,7 +10,7 @@ from .plan import USUAL_REACH, Reach
 
 _FARTHEST_EXACT = 34  # covers Compact networks of up to 32 layers
 # Multiples of 16 keep the windows of transformers, and the strides of U-Nets, aligned across tiles.
-_INEXACT = (32, 48)
+_FAR_REACH = Reach(64, exact=False)
 _STEP = 8
 _ERROR_FALL = 10 ** (15 / 10)
 
@@ -39,17 +39,15 @@ def _exact_reach(forward: Forward, channels: int, scale: int) -> int | None:
 
 
 def _fading_reach(forward: Forward, channels: int, scale: int) -> Reach:
-    """The distance from a cut at which the error that the cut causes has fallen by 15 dB."""
+    """The usual reach is enough if, that far from a cut, its error has fallen by 15 dB."""
     image = _pattern(channels, 32, 128)
     whole, cut = forward(image.clone()).float(), forward(image[..., :64].clone()).float()
     by_column = (whole[..., : 64 * scale] - cut).square().mean((0, 1, 2)).flip(0)
     error = by_column.view(-1, _STEP * scale).mean(1).tolist()
-    for pixels in _INEXACT:
-        if error[pixels // _STEP] * _ERROR_FALL <= error[0]:
-            return Reach(pixels, exact=False)
-    # An error that hardly falls comes from statistics of the whole tile. No overlap cures that.
-    still_falling = error[_INEXACT[-1] // _STEP] * 2 <= error[_INEXACT[0] // _STEP]
-    return Reach(_INEXACT[-1], exact=False) if still_falling else USUAL_REACH
+    first, at_usual, last = error[0], error[USUAL_REACH.pixels // _STEP], error[-1]
+    # An error that has stopped falling comes from statistics of the whole tile, past any overlap.
+    is_far = at_usual * _ERROR_FALL > first and last * 2 <= at_usual
+    return _FAR_REACH if is_far else USUAL_REACH
 
 
 def _pattern(channels: int, height: int, width: int) -> Tensor:

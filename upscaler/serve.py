@@ -4,7 +4,6 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +12,7 @@ from ..cache_backend.draft import Draft
 from ..cache_backend.entries import Blob, Bytes, DamagedError, Manifest, Subject
 from ..cache_backend.keys import Key, digest_json
 from ..cache_backend.store import Hit, Miss, Read, Store
-from ..cache_backend.writer import Write
+from ..cache_backend.writer import declined
 from .job import Job
 from .names import Names
 from .outcome import Outcome
@@ -124,25 +123,24 @@ class Request:
         cost = time.perf_counter() - making + supply.saved_seconds
         picture = thumbnail.encode()
         self.thumbnail = lambda: picture
-        key, size, write = None, 0, Future[Write]()
-        if draft is None:
-            write.set_result(Write(declined=job.engine.uncached))
-        elif supply.declined and self._product.needs_tiles:
-            write = draft.abandon(supply.declined)
-        else:
-            tiles = [] if supply.declined else supply.blobs
-            meta = {**meta, "thumbnail": keep(picture), "tiles": len(tiles)}
-            key, manifest = self.subject().key, Manifest((*kept, *tiles), meta, cost)
-            lean = Manifest(tuple(kept), {**meta, "tiles": 0}, cost)
-            write = draft.commit(key, manifest, None if self._product.needs_tiles else lean)
-            size = manifest.size
         if job.engine.runner.splits:
             remark = ", ".join(filter(None, (remark, "tiles were split to fit in memory")))
         seconds, total = time.perf_counter() - started, len(job.tile_shapes)
-        digest = None if key is None else key.digest
-        return Outcome(
-            digest, seconds, supply.saved_seconds, miss, total, supply.reused, write, remark, size
-        )
+        outcome = Outcome(None, seconds, supply.saved_seconds, miss, total, supply.reused, remark)
+        if draft is None:
+            return dataclasses.replace(outcome, write=declined(job.engine.uncached))
+        if supply.declined and self._product.needs_tiles:
+            return dataclasses.replace(outcome, write=draft.abandon(supply.declined))
+        meta = {**meta, "thumbnail": keep(picture), "tiles": 0}
+        tiles = [] if supply.declined else supply.blobs
+        return self._commit(draft, Manifest(tuple(kept), meta, cost), tiles, outcome)
+
+    def _commit(self, draft: Draft, own: Manifest, tiles: list[Blob], outcome: Outcome) -> Outcome:
+        """The entry holds the product's own blobs, and after them the tiles."""
+        whole = Manifest((*own.blobs, *tiles), {**own.meta, "tiles": len(tiles)}, own.build_seconds)
+        key = self.subject().key
+        write = draft.commit(key, whole, None if self._product.needs_tiles else own)
+        return dataclasses.replace(outcome, key=key.digest, write=write, size=whole.size)
 
     def _audit(self, store: Store, hit: Hit[None]) -> bool:
         """Compute every tile again, and compare it with the stored one."""

@@ -11,6 +11,7 @@ from ..cache_backend.draft import Draft
 from ..cache_backend.entries import Blob, Bytes, DamagedError, Tile
 from ..cache_backend.keys import digest_json, digest_pixels
 from ..cache_backend.store import Store
+from .canvas import page_out
 from .channels import output_channels
 from .grid import Grid
 from .network import Margins
@@ -81,6 +82,7 @@ class TileSupply:
             if not remaining[slot.content] or self._ready_bytes() > _RECURRING_BYTES:
                 del self._ready[slot.content]
             self._account(slot, tile, data)
+            page_out(frames)
             yield as_pixels(data, slot.shape)
 
     def _slots(self, frames: Frames, grid: Grid) -> list[_Slot]:
@@ -92,6 +94,7 @@ class TileSupply:
                 margins = cell.rows.margins + cell.columns.margins
                 content = digest_json([self._recipe, digest_pixels(window[None]), margins])
                 slots.append(_Slot(window, margins, (*grid.tile_size(cell), channels), content))
+                page_out(frames)
         return slots
 
     def _find(self, slot: _Slot) -> bool:

@@ -105,10 +105,9 @@ class RemoteTier:
         return {}
 
     def _is_local(self, blob: Blob) -> bool:
-        if not self._disk.blobs.exists(blob):
-            return False
-        with self._disk.database.reading() as db:
-            return index.has_blob(db, blob.digest) and self._disk.blobs.is_intact(blob)
+        return bool(self._disk.query(index.has_blob, blob.digest)) and self._disk.blobs.is_intact(
+            blob
+        )
 
     def _download(self, blobs: list[Blob], worth_seconds: float) -> Iterator[tuple[Blob, Bytes]]:
         """Those that arrive intact. It stops when going on would take longer than computing."""

@@ -58,11 +58,11 @@ class Entries:
 
     def gather(self, keys: Sequence[Key]) -> None:
         """Ask the remote about all of these at once."""
-        self.store.gather_notes([_note(key) for key in keys], _is_sound_note)
+        self.store.notes.gather([_note(key) for key in keys], _is_sound_note)
 
     def find(self, key: Key) -> Found | None:
         """The entry for this key and the files as they are now, if there is one."""
-        note = self.store.recall(_note(key))
+        note = self.store.notes.recall(_note(key))
         if note is None:
             return None
         files = {read: read.ask() for read in (Read(*fields) for fields in note["reads"])}
@@ -135,7 +135,7 @@ class Entries:
         changes = () if right is not None else self.store.miss(subject).changes
         seconds = sum(origin.costs.values())
         note = {"reads": sorted(origin.files), "seconds": seconds}
-        self.store.remember(_note(key), note, shared=subject.is_portable)
+        self.store.notes.remember(_note(key), note, shared=subject.is_portable)
         write = self.store.put(subject, buffers, meta, seconds)
         write.add_done_callback(
             lambda _: done(Saved(subject.key.digest, write.result(), changes, right))

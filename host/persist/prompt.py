@@ -39,30 +39,29 @@ class Prompt:
 
     def restore_frontier(self, missing: set[str]) -> dict[str, list[Slot]]:
         """Load the last restorable values on the way to the outputs, and nothing before them."""
-        restored, seen, waiting, setting = {}, set(), list(self._record.outputs), self._setting()
+        restored, seen, waiting = {}, set(), list(self._record.outputs)
         while waiting:
             if (id := waiting.pop()) in seen or id not in missing:
                 continue
             seen.add(id)
-            if (slots := self.restore(id, setting)) is not None:
+            if (slots := self.restore(id)) is not None:
                 restored[id] = slots
             else:
                 waiting += [source for source, _ in self.graph[id].needed_links()]
         return restored
 
-    def restore(self, id: str, setting: Mapping[str, str] | None = None) -> list[Slot] | None:
+    def restore(self, id: str) -> list[Slot] | None:
         if self.graph[id].trust.impurity or id in self._audited:
             return None
-        key = self._expected.key(id, setting or self._setting())
-        if key is not None and key.digest not in self._gathered:
-            self._gather(setting or self._setting())
-        found = None if key is None else self._entries.find(key)
-        if key is None or found is None:
+        setting = self._setting()
+        if (key := self._expected.key(id, setting)) is None:
             return None
-        row, lineage = (
-            self._record.row(id),
-            [self.graph[n] for n in (id, *self.graph.ancestors(id))],
-        )
+        if key.digest not in self._gathered:
+            self._gather(setting)
+        if (found := self._entries.find(key)) is None:
+            return None
+        row = self._record.row(id)
+        lineage = [self.graph[other] for other in (id, *self.graph.ancestors(id))]
         if any(RERUN in node.data["inputs"] for node in lineage):
             row.obstacle = "a rerun was asked for"
         if flaw := self._interference.against(id):
@@ -73,7 +72,7 @@ class Prompt:
         if hit is None:
             return None
         costs, guards = hit.manifest.meta["costs"], frozenset([Guard()])
-        lasting = all(self._expected.key(node.id, setting or self._setting()) for node in lineage)
+        lasting = all(self._expected.key(node.id, setting) for node in lineage)
         origin = Origin(
             key.digest, found.files, costs, prompt=None if lasting else self.id, era=self._era
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import contextlib
 import functools
 import logging
 import threading
@@ -60,6 +61,7 @@ class Provider(Caching.CacheProvider):
         self._setting = setting
         self._entries = Entries(store)
         self._era = 0
+        self._request = contextlib.ExitStack()
         self._kinds: dict[str, Kind] = {}
         self._packs = Packs()
         self._reset()
@@ -71,14 +73,9 @@ class Provider(Caching.CacheProvider):
 
     def on_prompt_start(self, prompt_id: str) -> None:
         self._reset()
-        self._record = record_of(prompt_id)
-        self._thread = threading.current_thread()
-        # Later the host writes fingerprints of its own under this name.
-        self._claimed = {id for id, node in self._record.graph.items() if "is_changed" in node}
-        self._review_trust()
+        self._request.enter_context(self._store.request())
         self.is_watching = True
-        if not (self._store.settings.persist and self._record.graph):
-            self.look_away()
+        self._begin(prompt_id)
 
     def should_cache(self, context: Any, value: Any = None) -> bool:
         """Values are captured as each node returns: `on_store` would come after the prompt."""
@@ -105,8 +102,9 @@ class Provider(Caching.CacheProvider):
     def on_prompt_end(self, prompt_id: str) -> None:
         self._end()
         self.is_watching = False
-        self._record.publish()
         self._reset()
+        self._request.close()
+        record_of(prompt_id).publish()
 
     @_guarded
     def node_starts(self, id: str, instance: object, inputs: Mapping[str, Sequence[Any]]) -> None:
@@ -152,6 +150,16 @@ class Provider(Caching.CacheProvider):
         self._prompt: Prompt | None = None
         self._missing: set[str] = set()
         self._frontier = None
+
+    @_guarded
+    def _begin(self, prompt_id: str) -> None:
+        self._record = record_of(prompt_id)
+        self._thread = threading.current_thread()
+        # Later the host writes fingerprints of its own under this name.
+        self._claimed = {id for id, node in self._record.graph.items() if "is_changed" in node}
+        self._review_trust()
+        if not (self._store.settings.persist and self._record.graph):
+            self.look_away()
 
     def _current(self) -> Prompt:
         """Made at first use: the host has no graph yet when it announces a prompt."""

@@ -1,4 +1,7 @@
+import pytest
 from support.differential import Differential
+
+pytestmark = pytest.mark.persistence
 
 
 def test_restored_values_equal_a_fresh_hosts(tmp_path):

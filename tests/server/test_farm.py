@@ -1,8 +1,11 @@
 import shutil
 
+import pytest
 from support import s3
 from support.comfy import STARTER, Server, node, shown, wait_for
 from support.diffusion import real, text_to_image, write_file
+
+pytestmark = pytest.mark.persistence
 
 
 def test_a_second_server_computes_nothing(tmp_path, checkpoint, s3_server):

@@ -133,6 +133,7 @@ def test_miss_then_hit_across_a_restart_from_nodes_found_by_search(page, server)
     expect(last_run(page)).to_contain_text(re.compile(r"MISS → WRITEbuilt in"))
 
 
+@pytest.mark.persistence
 def test_badges_come_and_go_in_the_vue_renderer_and_rerun_ignores_the_cache(page, server):
     setting(page, "Comfy.VueNodes.Enabled", True)
     ids = load(page, text_to_image(seed=7))
@@ -162,6 +163,7 @@ def test_markup_in_a_title_or_a_file_name_stays_text(page, server):
     assert page.evaluate("window.injected") is None
 
 
+@pytest.mark.persistence
 def test_trusting_a_pack_and_clearing_ask_first(page, server):
     graph = text_to_image(seed=8)
     graph["patch"] = node("WildPassMODEL", value=["ckpt", 0])
@@ -233,6 +235,7 @@ def test_every_example_loads_and_runs_on_stand_in_models(page, server, checkpoin
     queue(page, server)
 
 
+@pytest.mark.persistence
 def test_help_tooltips_and_chinese_for_every_node(page, server):
     chinese = server.json("/i18n")["zh"]["nodeDefs"]
     ours = {

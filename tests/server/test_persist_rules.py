@@ -9,6 +9,8 @@ import websocket
 from support.comfy import Server, node, shown, upscale_graph
 from support.diffusion import text_to_image, write_file
 
+pytestmark = pytest.mark.persistence
+
 SEEDS = itertools.count(100)
 
 

@@ -8,6 +8,8 @@ from PIL import Image
 from support.comfy import Server, node, shown
 from support.diffusion import real, text_to_image, with_lora, write_file
 
+pytestmark = pytest.mark.persistence
+
 SECRET = "a harbour at dawn sk-0123456789"
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from safetensors.torch import save_file
-from support.comfy import STARTER, Server, node, shown, upscale_graph, wait_for
+from support.comfy import STARTER, Server, has_providers, node, shown, upscale_graph, wait_for
 from support.material import photo, random_model, shared
 
 
@@ -51,6 +51,17 @@ def test_a_real_model_misses_then_hits_after_restarts_under_every_cache_flag(tmp
     report = stats(server)
     assert report["folder"] == str(server.store)
     assert [report[name] for name in ("misses", "validated_hits", "tiles_computed")] == [1, 3, 3]
+
+
+def test_persistence_is_on_or_says_once_why_not(server):
+    stats = server.json("/encore/stats")
+    assert stats["persist"] == has_providers()
+    assert server.log.count("has no cache provider API") == (0 if has_providers() else 1)
+
+
+def test_the_pages_files_are_served_whatever_the_folder_is_called(server):
+    (script,) = (url for url in server.json("/extensions") if url.endswith("/encore.js"))
+    assert " " in server.pack.name and server.request(script)[0] == 200
 
 
 def test_the_starter_is_listed_and_the_sockets_are_the_stock_nodes(server):

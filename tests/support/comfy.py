@@ -34,9 +34,8 @@ def host_python():
     return str(next((path for path in candidates if path.exists()), sys.executable))
 
 
-def host_version():
-    text = (find_host() / "comfyui_version.py").read_text()
-    return tuple(map(int, text.rsplit('"', 2)[1].split(".")))
+def has_providers():
+    return (find_host() / "comfy_execution" / "cache_provider.py").exists()
 
 
 def free_port():

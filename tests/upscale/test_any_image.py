@@ -1,3 +1,5 @@
+import mmap
+
 import numpy as np
 import pytest
 from encore_cache.cache_backend import machine
@@ -25,6 +27,12 @@ def test_any_scale_is_the_model_repeated_and_then_a_lanczos_resize(starter, scal
     planes = [Image.fromarray(large[0, ..., c]).resize(size, Image.LANCZOS) for c in range(3)]
     result, _ = upscale(starter, frames, scale=scale, tile=32)
     assert np.abs(result[0] - np.stack(planes, 2).clip(0, 1)).max() < 0.1 / 255
+
+
+def test_passes_that_meet_in_a_file_give_the_same_bits(starter, monkeypatch):
+    expected, _ = upscale(starter, noise(40, 50), scale=3, tile=32)
+    monkeypatch.setattr(canvas, "_ALWAYS_FITS", 0)
+    assert np.array_equal(upscale(starter, noise(40, 50), scale=3, tile=32)[0], expected)
 
 
 def test_a_restoration_model_keeps_the_size_or_is_resized():
@@ -83,7 +91,8 @@ def test_a_result_too_large_for_memory_goes_to_a_file_that_leaves_no_trace(tmp_p
     monkeypatch.setattr(machine, "free_memory", lambda: 10**8)
     frames = canvas.allocate((10, 1000, 1000, 3), np.float32, tmp_path)
     frames[9, 999] = 1
-    assert isinstance(frames.base, np.memmap) and frames.sum() == 3000
+    canvas.page_out(frames)
+    assert isinstance(frames.base, mmap.mmap) and frames.sum() == 3000
     del frames
     assert list(tmp_path.iterdir()) == []
     monkeypatch.setattr(machine, "free_space", lambda folder: 10**8)

@@ -71,6 +71,7 @@ def test_reach_is_measured():
     assert Runner(random_model(num_conv=5), CPU, "fp32").reach == Reach(7, exact=True)
     assert Runner(real_model("compact"), CPU, "fp32").reach == Reach(18, exact=True)
     assert Runner(real_model("rrdb6"), CPU, "fp32").reach == Reach(32, exact=False)
+    assert Runner(real_model("rrdb23"), CPU, "fp32").reach == Reach(64, exact=False)
 
 
 def test_the_plan_respects_the_device_and_the_model():
