@@ -16,6 +16,7 @@ from .expected import Expected
 from .graph import Graph, Node
 from .interference import Interference
 from .lineage import Guard, Origin, Slot, Watch, tag
+from .trust import FILE_LOADERS
 
 
 class Prompt:
@@ -171,7 +172,7 @@ class Prompt:
             row.leave_out(str(execution.impurity), execution.foreign)
         elif origin.flaw is not None:
             row.leave_out(origin.flaw.reason, origin.flaw.pack)
-        elif node.name == "EncoreInspect" or not is_worth_keeping(origin, 0):
+        elif node.name in ("EncoreInspect", *FILE_LOADERS) or not is_worth_keeping(origin, 0):
             row.leave_out("it is cheap")
         else:
             self._keep(execution, origin, outputs, row)

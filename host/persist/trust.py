@@ -28,8 +28,9 @@ _IMPURE_CORE = {
 }
 _IMPURITIES = {name: reason for reason, names in _IMPURE_CORE.items() for name in names}
 _MUTATING_CORE = ("TrainLoraNode",)
-# Their fingerprints only stand for a file, which Encore follows by its content.
-_FILE_FINGERPRINTS = (
+# Their fingerprints only stand for a file, which Encore follows by its content. Their results are
+# that file again, and not worth a second copy.
+FILE_LOADERS = (
     "LoadImage",
     "LoadImageMask",
     "LoadImageOutput",
@@ -82,7 +83,7 @@ def trust_of(name: str, node: Any, hidden: set[str], packs: Packs) -> Trust:
     if hidden & _SEES_THE_GRAPH and not (listed or name in _OURS):
         return Trust("it reads the workflow")
     return Trust(
-        has_fingerprint=name not in _FILE_FINGERPRINTS,
+        has_fingerprint=name not in FILE_LOADERS,
         sees_its_id="UNIQUE_ID" in hidden and not (listed or name in _OURS),
         sees_input_order=not is_core,
         random_when=entry.get("random_when", {}).get(name, {}),
