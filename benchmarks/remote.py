@@ -90,7 +90,7 @@ def main(folder: Path, server: s3.SeaweedFS) -> None:
                 f"the first lookup and later ones, if it {name}",
                 f"{duration(first)}, {duration(later)}",
             )
-    print(f"\nEight workers through a restart: {run_farm(server, folder, 10)}")
+    print(f"\nEight workers through a restart: {run_farm(server, folder, 40)}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """What the store needs to know of the outside world. Tests pass in their own."""
 
+import ctypes
 import random
 import shutil
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +20,12 @@ def free_space(folder: Path) -> int:
 
 def free_memory() -> int:
     return psutil.virtual_memory().available
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what is freed in the middle of its heap until asked. Other systems do not."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Streaming one frame's pieces into an image file, on a second thread, while the model runs."""
 
 import contextlib
+import mmap
 import queue
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..cache_backend.entries import Bytes
+from ..cache_backend.machine import release_freed_memory
 from . import png
 from .formats import Profile
 from .options import UpscaleError
@@ -17,6 +19,7 @@ from .pixels import Piece, Shape, paint
 from .vips import pyvips, reason
 
 _STRIP_BYTES = 1_000_000
+_STRIPS_WORTH_TIDYING = 8
 _CLASSIC_TIFF_BYTES = 2**32 * 0.9  # deflate can grow noise a little, and offsets need room
 
 Band = list[Bytes]
@@ -53,12 +56,19 @@ def _bands(pieces: Iterable[Piece], shape: Shape, depth: int) -> Iterator[Band]:
         height = len(piece.pixels)
         if piece.left == 0:
             heights = (min(step, height - top) for top in range(0, height, step))
-            band = [np.zeros((rows, row_bytes), np.uint8) for rows in heights]
+            band = [_strip(rows, row_bytes) for rows in heights]
         for top, strip in zip(range(0, height, step), band, strict=True):
             target = strip[:, 1:].view(f">u{depth // 8}").reshape(-1, width, channels)
             paint(target, 0, piece.left, piece.pixels[top : top + step])
         if piece.left + piece.pixels.shape[1] == width:
+            if len(band) > _STRIPS_WORTH_TIDYING:
+                release_freed_memory()
             yield band
+
+
+def _strip(rows: int, row_bytes: int) -> Bytes:
+    """Zeros, straight from the system: in the heap, strips would pin the model's freed scratch."""
+    return np.ndarray((rows, row_bytes), np.uint8, mmap.mmap(-1, rows * row_bytes))
 
 
 def _strips(bands: queue.Queue[Band | None]) -> Iterator[Bytes]:

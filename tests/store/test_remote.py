@@ -279,6 +279,6 @@ def test_with_no_remote_the_client_is_not_even_imported(tmp_path):
 
 def test_eight_workers_through_a_kill_and_restart_of_the_server(tmp_path):
     with s3.SeaweedFS(tmp_path) as server:
-        totals = run_farm(server, tmp_path, 4)
+        totals = run_farm(server, tmp_path, 20)
     assert totals["remote_hits"] and totals["remote_failures"]
     assert totals["write_failures"] == totals["corrupted"] == 0

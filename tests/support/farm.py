@@ -13,9 +13,18 @@ from encore_cache.cache_backend import reports
 from .stores import has, open_store, put
 
 
-def run_farm(server, folder, seconds):
-    """Eight workers. Returns their summed counters."""
+def run_farm(server, folder, results):
+    """Eight workers publish this many results on each side of a kill. Returns their counters."""
     from . import s3
+    from .comfy import wait_for
+
+    def published():
+        time.sleep(0.2)
+        return len(server.names("farm/encore-1/entries/"))
+
+    def let_them_publish():
+        goal = published() + results
+        wait_for(lambda: published() >= goal, 120)
 
     command, environ = (
         [sys.executable, "-m", "support.farm"],
@@ -26,15 +35,15 @@ def run_farm(server, folder, seconds):
         subprocess.Popen([*command, folder / str(n), folder / "stop"], **options) for n in range(8)
     ]
     try:
-        time.sleep(seconds)
+        let_them_publish()
         server.__exit__()
         time.sleep(1)
         server.__enter__()
         before = len(server.names("farm/"))
-        time.sleep(seconds)
+        let_them_publish()
     finally:
         (folder / "stop").touch()
-    results = [json.loads(worker.communicate()[0]) for worker in workers]
+    counters = [json.loads(worker.communicate()[0]) for worker in workers]
     assert [worker.returncode for worker in workers] == [0] * 8
     names = (
         "lookups",
@@ -44,7 +53,7 @@ def run_farm(server, folder, seconds):
         "write_failures",
         "corrupted",
     )
-    totals = {name: sum(result[name] for result in results) for name in names}
+    totals = {name: sum(result[name] for result in counters) for name in names}
     return {**totals, "objects after the restart": len(server.names("farm/")) - before}
 
 
