@@ -13,7 +13,7 @@ import numpy as np
 from . import diffusion
 from .comfy import Server, node
 
-MODES = (["--cache-classic"], ["--cache-lru", "12"], [], ["--cache-ram", "0.1", "0.1"])
+MODES = (["--cache-classic"], ["--cache-lru", "12"], [], ["--cache-ram", "0.1"])
 FILES = ("checkpoints/model.safetensors", "loras/style.safetensors", "embeddings/word.safetensors")
 TEXTS = ("a cat", "a dog", "a cat embedding:word", "embedding:late dog")
 KINDS = ("IMAGE", "LATENT", "CONDITIONING", "MODEL")
