@@ -30,8 +30,8 @@ class Device:
     def named(cls, name: str) -> "Device":
         try:
             if name == "auto":
-                found = torch.accelerator.is_available() and torch.accelerator.current_accelerator()
-                name = str(found or "cpu")
+                backends = {"cuda": torch.cuda, "mps": torch.backends.mps}
+                name = next((kind for kind, it in backends.items() if it.is_available()), "cpu")
             where = torch.zeros(1, device=name).device
         except (RuntimeError, AssertionError, ImportError):
             raise UpscaleError(f"There is no device called {name} on this machine.") from None
