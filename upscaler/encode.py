@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..cache_backend.entries import Bytes
-from ..cache_backend.machine import release_freed_memory
+from ..cache_backend.machine import Heap
 from . import png
 from .formats import Profile
 from .options import UpscaleError
@@ -19,7 +19,7 @@ from .pixels import Piece, Shape, paint
 from .vips import pyvips, reason
 
 _STRIP_BYTES = 1_000_000
-_STRIPS_WORTH_TIDYING = 8
+_HEAP_SLACK_BYTES = 24_000_000
 _CLASSIC_TIFF_BYTES = 2**32 * 0.9  # deflate can grow noise a little, and offsets need room
 
 Band = list[Bytes]
@@ -52,7 +52,9 @@ def _bands(pieces: Iterable[Piece], shape: Shape, depth: int) -> Iterator[Band]:
     row_bytes = 1 + width * channels * depth // 8
     step = max(1, _STRIP_BYTES // row_bytes)
     band: Band = []
+    heap = Heap(_HEAP_SLACK_BYTES)
     for piece in pieces:
+        heap.trim_if_grown()
         height = len(piece.pixels)
         if piece.left == 0:
             heights = (min(step, height - top) for top in range(0, height, step))
@@ -61,8 +63,6 @@ def _bands(pieces: Iterable[Piece], shape: Shape, depth: int) -> Iterator[Band]:
             target = strip[:, 1:].view(f">u{depth // 8}").reshape(-1, width, channels)
             paint(target, 0, piece.left, piece.pixels[top : top + step])
         if piece.left + piece.pixels.shape[1] == width:
-            if len(band) > _STRIPS_WORTH_TIDYING:
-                release_freed_memory()
             yield band
 
 
