@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import uuid
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -57,7 +58,12 @@ def load(page, graph):
     text = re.sub(
         r'"(\w+)"(?=: \{"class_type|, \d\])', lambda m: f'"{ids[m[1]]}"', json.dumps(graph)
     )
-    page.evaluate("graph => app.loadApiJson(graph, 'test')", json.loads(text))
+    name = uuid.uuid4().hex
+    page.evaluate("([graph, name]) => app.loadApiJson(graph, name)", [json.loads(text), name])
+    # The call returns before the page has opened a tab for the graph, and with it an undo history.
+    page.wait_for_function(
+        "name => app.extensionManager.workflow.activeWorkflow.filename == name", arg=name
+    )
     page.evaluate("""() => app.graph.nodes.flatMap((node) => node.widgets ?? [])
         .filter((widget) => widget.value == "randomize")
         .forEach((widget) => widget.value = "fixed")""")
@@ -189,6 +195,7 @@ def test_a_limit_typed_in_the_settings_dialog_applies_once_it_is_whole(page, ser
     assert server.json("/encore/stats")["max_size"] == 20 * 10**9
     field.fill("200GB")
     page.keyboard.press("Escape")
+    page.get_by_role("dialog").wait_for(state="detached")
     wait_for(lambda: server.json("/encore/stats")["max_size"] == 200 * 10**9)
 
 
@@ -206,14 +213,14 @@ def test_stock_upscalers_are_swapped_with_their_links_and_undo(page, server):
     page.evaluate(
         "id => app.graph.convertToSubgraph(new Set([app.graph.getNodeById(id)]))", ids["again"]
     )
-    page.mouse.click(1300, 300)
+    page.evaluate("app.loadGraphData(app.graph.serialize())")  # as saved and opened again
     before = wiring()
     command(page, "Encore.SwapUpscalers")
     assert wiring() == sorted(
         tuple(n.replace("ImageUpscaleWithModel", "EncoreUpscale") for n in pair) for pair in before
     )
-    page.keyboard.press("Control+z")
-    wait_for(lambda: wiring() == before)
+    command(page, "Comfy.Undo")
+    assert wiring() == before
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
