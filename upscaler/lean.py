@@ -3,12 +3,14 @@
 Each equals the plain model up to rounding, and is used only where every layer is as expected.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, pixel_shuffle, pixel_unshuffle
+from torch.nn.functional import interpolate, leaky_relu_, pixel_shuffle, pixel_unshuffle
 
 from .convolve import convolve, is_plain_conv
 from .sweep import Box, Plane, Workspace, gather, pull, sweep
@@ -17,23 +19,26 @@ Lean = Callable[[Tensor, Box], Tensor]
 
 _RESIDUAL = 0.2
 _DENSE_LAYERS = 5
+_LETTERS = {nn.PReLU: "P", nn.LeakyReLU: "L", nn.PixelShuffle: "S"}
 
 
 def lean_form(model: nn.Module) -> Lean | None:
     """A function from images and a box of them to that box upscaled, if the model has one."""
     kind = f"{type(model).__module__.split('.')[0]}.{type(model).__name__}"
-    form = {"spandrel.SRVGGNetCompact": _compact, "spandrel.RRDBNet": _esrgan}.get(kind)
-    if form is None or getattr(model, "hyperparameters", {}).get("mode", "CNA") != "CNA":
+    if kind not in _FORMS or getattr(model, "hyperparameters", {}).get("mode", "CNA") != "CNA":
         return None
-    for layer in _leaves(model):
-        doubles = type(layer) is nn.Upsample and (layer.scale_factor, layer.mode) == (2, "nearest")
-        shuffles = type(layer) is nn.PixelShuffle and form is _compact
-        activates = type(layer) in (nn.PReLU, nn.LeakyReLU, nn.ReLU)
-        if not (is_plain_conv(layer) or activates or doubles or shuffles):
-            return None
-    if form is _esrgan and not _has_plain_blocks(model):
+    form, layers = _FORMS[kind]
+    if not re.fullmatch(layers, "".join(map(_letter, _leaves(model)))):
         return None
     return partial(form, model, Workspace())
+
+
+def _letter(layer: nn.Module) -> str:
+    if is_plain_conv(layer):
+        return "C"
+    if type(layer) is nn.Upsample and (layer.scale_factor, layer.mode) == (2, "nearest"):
+        return "U"
+    return _LETTERS.get(type(layer), "?")
 
 
 def _leaves(layer: nn.Module) -> Iterator[nn.Module]:
@@ -51,33 +56,23 @@ def _load(space: Workspace, images: Tensor) -> Plane:
     return plane
 
 
-def _layer(convolution: nn.Module, activation: nn.Module | None, images: Tensor, _: Box) -> Tensor:
-    features = convolve(convolution, images)
-    return features if activation is None else activation(features)
-
-
 def _compact(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
+    """A plane holds features before their activation, which saves copying them after it."""
     *body, last = model.body
     depth, scale = len(body) // 2, model.upscale
-    source = _load(space, images)
+    source, activation = _load(space, images), nn.Identity()
     for at in range(depth):
         box = keep.grown(depth - at)
         target = space.plane("odd" if at % 2 else "even", last.in_channels, images, box)
-        sweep(source, target, box, partial(_layer, body[2 * at], body[2 * at + 1]))
-        source = target
+        for features, part in sweep(source, box):
+            convolve(body[2 * at], activation(features), target[part])
+        source, activation = target, body[2 * at + 1]
 
     def finish(part: Box) -> Tensor:
-        detail = pixel_shuffle(convolve(last, source[part.grown(1)]), scale)
+        detail = pixel_shuffle(convolve(last, activation(source[part.grown(1)])), scale)
         return detail.add_(interpolate(part.of(images), scale_factor=scale))
 
     return gather(keep, scale, keep.parts(), finish)
-
-
-def _has_plain_blocks(model: Any) -> bool:
-    *blocks, _ = model.model[1].sub
-    return all(
-        type(block).__name__ == "RRDB" and len(list(_leaves(block))) == 27 for block in blocks
-    )
 
 
 def _esrgan(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
@@ -92,7 +87,8 @@ def _esrgan(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
     shallow, skip = (space.plane(name, width, images) for name in ("shallow", "skip"))
     dense = [space.plane(name, width + 4 * growth, images) for name in ("even", "odd")]
     reach = 3 * _DENSE_LAYERS * len(blocks) + 1
-    sweep(_load(space, images), shallow, keep.grown(reach), partial(_layer, first, None))
+    for features, part in sweep(_load(space, images), keep.grown(reach)):
+        convolve(first, features, shallow[part])
     dense[0].channels(0, width).whole().copy_(shallow.whole())
     for block in blocks:
         skip.whole().copy_(dense[0].channels(0, width).whole())
@@ -102,9 +98,8 @@ def _esrgan(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
             )
             reach -= _DENSE_LAYERS
             dense.reverse()
-    sweep(
-        dense[0].channels(0, width), skip, keep, lambda x, at: convolve(last, x).add_(shallow[at])
-    )
+    for features, part in sweep(dense[0].channels(0, width), keep):
+        convolve(last, features, skip[part]).add_(shallow[part])
 
     layers = [leaf for layer in tail for leaf in _leaves(layer)]
     finish = partial(pull, layers, skip, zoom=model.scale)
@@ -118,12 +113,19 @@ def _dense_unit(unit: Any, source: Plane, target: Plane, box: Box, skip: Plane |
     ):
         known = convolution.in_channels
         added = source.channels(known, known + convolution.out_channels)
-        step = partial(_layer, convolution, activation)
-        sweep(source.channels(0, known), added, box.grown(-at - 1), step)
+        for features, part in sweep(source.channels(0, known), box.grown(-at - 1)):
+            leaky_relu_(convolve(convolution, features, added[part]), activation.negative_slope)
     (last,) = unit.conv5
+    width = last.out_channels
+    for features, part in sweep(source, box.grown(-_DENSE_LAYERS)):
+        out = target[part][:, :width]
+        torch.add(source[part][:, :width], convolve(last, features), alpha=_RESIDUAL, out=out)
+        if skip is not None:
+            torch.add(skip[part], out, alpha=_RESIDUAL, out=out)
 
-    def finish(images: Tensor, part: Box) -> Tensor:
-        result = convolve(last, images).mul_(_RESIDUAL).add_(source[part][:, : last.out_channels])
-        return result if skip is None else result.mul_(_RESIDUAL).add_(skip[part])
 
-    sweep(source, target.channels(0, last.out_channels), box.grown(-_DENSE_LAYERS), finish)
+# For each architecture, its form and the layers that this expects, spelt by `_letter`.
+_FORMS = {
+    "spandrel.SRVGGNetCompact": (_compact, "(CP)+CS"),
+    "spandrel.RRDBNet": (_esrgan, "C(((CL){4}C){3})+C(UCL)*CLC"),
+}

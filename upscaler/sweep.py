@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, pad
+from torch.nn.functional import pad
 
-from .convolve import convolve
+from .convolve import ROWS, convolve, convolve_doubled
 
-_PIXELS_PER_THREAD = 6144
+_PIXELS_PER_THREAD = 12288
 
 
 class Box(NamedTuple):
@@ -49,7 +49,7 @@ class Box(NamedTuple):
         pixels = _PIXELS_PER_THREAD * torch.get_num_threads()
         width = math.isqrt(pixels) if square else self.right - self.left
         strips = math.ceil((self.bottom - self.top) / max(pixels // width, 8))
-        height = math.ceil((self.bottom - self.top) / strips / 2) * 2  # alike, and even
+        height = math.ceil((self.bottom - self.top) / strips / ROWS) * ROWS
         for top in range(self.top, self.bottom, height):
             for left in range(self.left, self.right, width):
                 yield Box(top, min(top + height, self.bottom), left, min(left + width, self.right))
@@ -93,10 +93,10 @@ class Workspace:
         return Plane(features.permute(0, 3, 1, 2), box, height, width)
 
 
-def sweep(source: Plane, target: Plane, box: Box, step: Callable[[Tensor, Box], Tensor]) -> None:
-    """Fill `box` of the target. `step` gets each part of the source with one pixel around it."""
+def sweep(source: Plane, box: Box) -> Iterator[tuple[Tensor, Box]]:
+    """Each strip of the box that lies in the window, and its features with one pixel around."""
     for part in box.within(source.height, source.width).parts():
-        target[part].copy_(step(source[part.grown(1)], part))
+        yield source[part.grown(1)], part
 
 
 def gather(box: Box, zoom: int, parts: Iterable[Box], make: Callable[[Box], Tensor]) -> Tensor:
@@ -117,12 +117,11 @@ def pull(layers: Sequence[nn.Module], source: Plane, box: Box, zoom: int) -> Ten
     if not layers:
         return source[box]
     *earlier, layer = layers
-    if isinstance(layer, nn.Upsample):
-        small = box.shrunk(2)
-        images = pull(earlier, source, small, zoom // 2).contiguous(
-            memory_format=torch.channels_last
-        )
-        return box.of(interpolate(images, scale_factor=2), small.top * 2, small.left * 2)
+    if earlier and isinstance(earlier[-1], nn.Upsample):
+        zoom //= 2
+        small = box.grown(1).shrunk(2).within(source.height * zoom, source.width * zoom)
+        large = convolve_doubled(layer, pull(earlier[:-1], source, small, zoom))
+        return box.of(large, small.top * 2 - 1, small.left * 2 - 1)
     if not isinstance(layer, nn.Conv2d):
         activated: Tensor = layer(pull(earlier, source, box, zoom))
         return activated

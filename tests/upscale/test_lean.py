@@ -47,3 +47,6 @@ def test_a_variant_with_other_layers_runs_plainly():
     model = random_model().model
     model.body[2].padding_mode = "circular"
     assert lean_form(model) is None
+    model = random_model().model
+    model.body[1] = torch.nn.LeakyReLU(inplace=True)
+    assert lean_form(model) is None
