@@ -12,6 +12,7 @@ from .device import Device
 from .identity import is_patched
 from .lean import lean_form
 from .sweep import Box
+from .swin import streamline
 
 Margins = tuple[int, int, int, int]  # top, bottom, left, right, in input pixels
 
@@ -28,6 +29,7 @@ class Network:
         self._lean = None
         if device.where.type == "cpu" and dtype is torch.float32 and not is_patched(model):
             self._lean = lean_form(self._model.model)
+            streamline(self._model.model)
 
     def __call__(self, images: Tensor, margins: Margins) -> Tensor:
         """Upscale (B, C, H, W) in 0..1 and drop the margins. What overflowed comes out as NaN."""
@@ -35,6 +37,10 @@ class Network:
         if self._lean is not None and self._original.size_requirements.check(width, height):
             keep = Box(margins[0], height - margins[1], margins[2], width - margins[3])
             return self._lean(images, keep).clamp_(0, 1)
+        return self.plainly(images, margins)
+
+    def plainly(self, images: Tensor, margins: Margins) -> Tensor:
+        """The same by the model's own layers, in which a NaN spreads no farther than they look."""
         try:
             result = self._run(images)
         except RuntimeError as error:

@@ -51,7 +51,7 @@ class Runner:
     def reach(self) -> Reach:
         self._reserve(128 * 128)
         with torch.inference_mode():
-            whole = partial(self._forward, margins=(0, 0, 0, 0))
+            whole = partial(self._forward, margins=(0, 0, 0, 0), plainly=True)
             return measure_reach(whole, self.model.input_channels, self.model.scale)
 
     def run(self, windows: Sequence[NDArray[np.generic]], margins: Margins) -> list[Pixels]:
@@ -88,16 +88,18 @@ class Runner:
             bits = levels.to(torch.int16, memory_format=torch.contiguous_format).cpu()
         return list(bits.numpy().view(np.uint16))
 
-    def _forward(self, images: torch.Tensor, margins: Margins) -> torch.Tensor:
+    def _forward(
+        self, images: torch.Tensor, margins: Margins, *, plainly: bool = False
+    ) -> torch.Tensor:
         network = self._network(self.precision)
         try:
-            return network(images, margins)
+            return (network.plainly if plainly else network)(images, margins)
         except RuntimeError as error:
             if self.device.is_out_of_memory(error) or network is self._networks.get("fp32"):
                 raise
         # Some architectures claim a half precision that one of their layers does not have.
         self._networks[self.precision] = self._network("fp32")
-        return self._network("fp32")(images, margins)
+        return self._forward(images, margins, plainly=plainly)
 
     def _redo_in_fp32(self, image: torch.Tensor, margins: Margins) -> torch.Tensor:
         result = run_on_any(self._network("fp32"), self.model, image, margins)[0]
