@@ -1,9 +1,7 @@
 """What the store needs to know of the outside world. Tests pass in their own."""
 
-import ctypes
 import random
 import shutil
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,21 +18,6 @@ def free_space(folder: Path) -> int:
 
 def free_memory() -> int:
     return psutil.virtual_memory().available
-
-
-class Heap:
-    """glibc keeps what is freed in the middle of its heap until asked, and tensors fragment it."""
-
-    def __init__(self, slack: int) -> None:
-        self._trim = sys.platform == "linux" and getattr(ctypes.CDLL(None), "malloc_trim", None)
-        self._process = psutil.Process()
-        self._slack = slack
-        self._limit = self._process.memory_info().rss + slack
-
-    def trim_if_grown(self) -> None:
-        if self._trim and self._process.memory_info().rss > self._limit:
-            self._trim(0)
-            self._limit = self._process.memory_info().rss + self._slack
 
 
 @dataclass(frozen=True)

@@ -101,6 +101,11 @@ def running_request(prompt_id: str) -> tuple[dict[str, Any], list[str]]:
     return next(((r[2], r[4]) for r in list(running.values()) if r[1] == prompt_id), ({}, []))
 
 
+def running_client() -> str | None:
+    """Whose prompt is running. With None, the host sends a message to every page."""
+    return getattr(PromptServer.instance, "client_id", None)
+
+
 def provider_obstacle() -> str | None:
     """Why the executor cannot be followed on this host, if it cannot."""
     if not hasattr(comfy_api.latest, "Caching"):

@@ -38,7 +38,7 @@ class Record:
         self.id = id
         self.graph, self.outputs = internals.running_request(id)
         self.writes: list[Future[Any]] = []
-        self._client = PromptServer.instance.client_id
+        self._client = internals.running_client()
         self._earlier = runtime.runs().recent()
         self._started = time.time()
         self._rows: dict[str, Row] = {}

@@ -110,14 +110,13 @@ def _serve(job: Job, product: Product, hidden: Any) -> Request:
 
 def _announce(outcome: Outcome, row: Row, node: str) -> None:
     """The line holds the write time, so it goes out when the write ends. The prompt moves on."""
-    server = PromptServer.instance
-    client = server.client_id
+    client = internals.running_client()
 
     def send(_: object = None) -> None:
         line = outcome.line()
         row.state, row.fate = outcome.state, line.partition(": ")[2]
         runtime.log(f"#{node} {line}", logging.WARNING if row.state == "failed" else logging.INFO)
-        server.send_progress_text(line, node, client)
+        PromptServer.instance.send_progress_text(line, node, client)
 
     if outcome.write is None:
         send()

@@ -91,7 +91,8 @@ def _row_filters(layer: nn.Conv2d) -> list[_Filter]:
     top, middle, bottom = layer.weight.double().split(1, 2)
 
     def at(point: float, scale: float) -> Tensor:
-        return (top + point * middle + point**2 * bottom) * (scale / (2 * point**4 - 2))
+        value: Tensor = top + point * middle + point**2 * bottom
+        return value * (scale / (2 * point**4 - 2))
 
     kernels = (
         top,

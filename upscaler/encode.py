@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..cache_backend.entries import Bytes
-from ..cache_backend.machine import Heap
 from . import png
 from .formats import Profile
+from .heap import Heap
 from .options import UpscaleError
 from .pixels import Piece, Shape, paint
 from .vips import pyvips, reason

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from functools import cache
 from operator import attrgetter
@@ -95,11 +95,11 @@ def _measure() -> dict[str, str]:
     }
 
 
-def switches() -> str:
-    """Any node can flip these, so they are read as each one runs."""
+def with_switches(setting: Mapping[str, str]) -> dict[str, str]:
+    """Any node can flip torch's switches, so they are read as each one runs."""
     values = [torch.get_num_threads(), torch.get_default_dtype(), _read_switches()(torch.backends)]
     values += [torch.are_deterministic_algorithms_enabled(), torch.is_autocast_enabled()]
-    return digest(repr(values).encode())
+    return {**setting, "a torch switch": digest(repr(values).encode())}
 
 
 @cache

@@ -192,11 +192,11 @@ class Provider(Caching.CacheProvider):
 
     @_guarded
     def _restore_frontier(self) -> dict[str, list[Slot]]:
-        return self._current().restore_frontier(self._missing)
+        return self._current().restorer.restore_frontier(self._missing)
 
     @_guarded
     def _restore(self, id: str) -> list[Slot] | None:
-        return self._current().restore(id)
+        return self._current().restorer.restore(id)
 
     @_guarded
     def _finish_deferred(self, id: str, value: Any) -> None:

@@ -28,9 +28,8 @@ _IMPURE_CORE = {
 }
 _IMPURITIES = {name: reason for reason, names in _IMPURE_CORE.items() for name in names}
 _MUTATING_CORE = ("TrainLoraNode",)
-# Their fingerprints only stand for a file, which Encore follows by its content. Their results are
-# that file again, and not worth a second copy.
-FILE_LOADERS = (
+# Their fingerprints only stand for a file, which Encore follows by its content.
+_FILE_LOADERS = (
     "LoadImage",
     "LoadImageMask",
     "LoadImageOutput",
@@ -54,6 +53,7 @@ class Trust:
     impurity: str | None = None
     foreign: str | None = None  # the pack, if the node may also change what it is handed
     has_fingerprint: bool = False
+    only_passes_on: bool = False  # a file or an input, which is not worth a second copy
     sees_its_id: bool = False
     sees_input_order: bool = False
     random_when: Mapping[str, list[object]] = field(default_factory=dict)  # values of its inputs
@@ -83,7 +83,8 @@ def trust_of(name: str, node: Any, hidden: set[str], packs: Packs) -> Trust:
     if hidden & _SEES_THE_GRAPH and not (listed or name in _OURS):
         return Trust("it reads the workflow")
     return Trust(
-        has_fingerprint=name not in FILE_LOADERS,
+        has_fingerprint=name not in _FILE_LOADERS,
+        only_passes_on=name in (*_FILE_LOADERS, "EncoreInspect"),
         sees_its_id="UNIQUE_ID" in hidden and not (listed or name in _OURS),
         sees_input_order=not is_core,
         random_when=entry.get("random_when", {}).get(name, {}),
