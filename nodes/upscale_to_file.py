@@ -32,7 +32,7 @@ class EncoreUpscaleToFile(io.ComfyNode):
                     options=list(FORMATS),
                     default="png",
                     optional=True,
-                    tooltip="png16 and tiff are 16-bit. PNG files carry the workflow.",
+                    tooltip="png16 and tiff are 16-bit. PNG and WebP files carry the workflow.",
                 ),
                 io.Int.Input(
                     "quality",

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,17 @@ import numpy as np
 from ..cache_backend.blobs import discard
 from ..cache_backend.entries import Bytes, DamagedError, Manifest
 from ..cache_backend.store import Read
-from . import png
+from . import png, webp
 from .formats import FORMATS, Profile
 from .pixels import Pieces, Shape
 
 _CHUNK_BYTES = 4_000_000
+_HEAD_BYTES = 64
+_WITH_TEXT = {"png": png.with_text, "png16": png.with_text, "webp": webp.with_text}
 
 
 class FileProduct:
-    """One file for each frame. `text` goes into PNG files as they are delivered, never stored."""
+    """One file for each frame. `text` goes into the files as they are delivered, never stored."""
 
     kind = "file"
     needs_tiles = False
@@ -34,7 +36,7 @@ class FileProduct:
         self._shape = shape
         self._profile = profile
         self._paths = paths
-        self._text = text if profile.format.startswith("png") else {}
+        self._text = text if profile.format in _WITH_TEXT else {}
 
     def make(self, pieces: Pieces, keep: Callable[[Bytes], int]) -> Mapping[str, Any]:
         from .encode import encode  # loads libvips, which a hit does not need
@@ -57,19 +59,19 @@ class FileProduct:
         for path, positions in zip(self._paths, manifest.meta["files"], strict=True):
             self._deliver((read(manifest.blobs[at]) for at in positions), path)
 
-    def _deliver(self, chunks: Iterable[Bytes], path: Path) -> None:
+    def _deliver(self, chunks: Iterator[Bytes], path: Path) -> None:
         """A copy, never a link: editing the delivered file must not reach the store."""
+        first = next(chunks, np.empty(0, np.uint8))
+        head, ending = first[:_HEAD_BYTES].tobytes(), b""
+        if not head.startswith(FORMATS[self._profile.format].signatures):
+            raise DamagedError
+        if self._text:
+            head, ending = _WITH_TEXT[self._profile.format](head, self._text)
         with _staged(path) as staged:
             with open(staged, "wb") as file:
-                for chunk in chunks:
-                    if not file.tell():
-                        head, chunk = chunk[:64].tobytes(), chunk[64:]
-                        if not head.startswith(FORMATS[self._profile.format].signatures):
-                            raise DamagedError
-                        file.write(png.with_text(head, self._text))
-                    file.write(chunk.data)
-                if not file.tell():
-                    raise DamagedError
+                file.writelines([head, first[_HEAD_BYTES:].data])
+                file.writelines(chunk.data for chunk in chunks)
+                file.write(ending)
             os.replace(staged, path)
 
 

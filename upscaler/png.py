@@ -11,15 +11,15 @@ _HEADER_END = 33  # the signature and IHDR
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 
 
-def with_text(head: bytes, text: Mapping[str, str]) -> bytes:
-    """The start of a PNG file with text chunks added, where ComfyUI looks for a workflow."""
+def with_text(head: bytes, text: Mapping[str, str]) -> tuple[bytes, bytes]:
+    """The start of a PNG file, with text where ComfyUI looks for a workflow, and no new ending."""
     chunks = (
         _chunk(
             b"tEXt", b"\0".join(part.encode("latin-1", "replace") for part in (name[:79], value))
         )
         for name, value in text.items()
     )
-    return b"".join([head[:_HEADER_END], *chunks, head[_HEADER_END:]])
+    return b"".join([head[:_HEADER_END], *chunks, head[_HEADER_END:]]), b""
 
 
 def uncompressed(

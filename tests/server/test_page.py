@@ -223,6 +223,19 @@ def test_stock_upscalers_are_swapped_with_their_links_and_undo(page, server):
     assert wiring() == before
 
 
+@pytest.mark.parametrize("format", ["png", "webp"])
+def test_a_saved_file_opens_as_its_workflow(page, server, format):
+    options = {"upscaler": "EncoreUpscaleToFile", "filename_prefix": format, "format": format}
+    ids = load(page, upscale_graph("example.png", **options))
+    page.evaluate("id => app.graph.getNodeById(id).title = '放大'", ids["up"])
+    queue(page, server)
+    page.evaluate("app.loadGraphData({nodes: [], links: [], version: 0.4})")
+    page.locator("#comfy-file-input").set_input_files(
+        server.base / "output" / f"{format}_00001_.{format}"
+    )
+    page.wait_for_function("id => app.graph.getNodeById(id)?.title == '放大'", arg=ids["up"])
+
+
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_every_example_loads_and_runs_on_stand_in_models(page, server, checkpoint, example):
     assert example.stem in server.json("/workflow_templates")["encore"]
