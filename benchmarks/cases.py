@@ -1,25 +1,40 @@
 """The models and images that upscaling is measured on, written MODEL:WIDTHxHEIGHT[xFRAMES]."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import common
 import numpy as np
 import torch
 from spandrel import ImageModelDescriptor
+from spandrel.architectures.DAT import DAT
+from spandrel.architectures.SPAN import SPAN
 from spandrel.architectures.SwinIR import SwinIR
 from support import material
 from torch.utils.flop_counter import FlopCounterMode
 
-# The lightweight SwinIR of its paper, with random weights: good for timing only.
-_SWINIR = {
-    "embed_dim": 60,
-    "depths": [6] * 4,
-    "num_heads": [6] * 4,
-    "mlp_ratio": 2,
-    "window_size": 8,
-    "upscale": 4,
-    "upsampler": "pixelshuffledirect",
+# The light variants of their papers, with random weights: good for timing only.
+_RANDOM = {
+    "swinir": partial(
+        SwinIR,
+        embed_dim=60,
+        depths=[6] * 4,
+        num_heads=[6] * 4,
+        mlp_ratio=2,
+        window_size=8,
+        upsampler="pixelshuffledirect",
+    ),
+    "dat": partial(
+        DAT,
+        embed_dim=60,
+        depth=[18],
+        num_heads=[6],
+        expansion_factor=2,
+        split_size=[8, 32],
+        resi_connection="3conv",
+        upsampler="pixelshuffledirect",
+    ),
+    "span": partial(SPAN, num_in_ch=3, num_out_ch=3),
 }
 
 
@@ -45,8 +60,8 @@ class Case:
 
     @cached_property
     def model(self) -> ImageModelDescriptor:
-        if self.name == "swinir":
-            return material.random_model(SwinIR, **_SWINIR)
+        if self.name in _RANDOM:
+            return material.random_model(_RANDOM[self.name], upscale=4)
         return material.real_model(self.name)
 
     def frames(self, *, retouched: bool = False) -> np.ndarray:

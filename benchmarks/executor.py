@@ -112,7 +112,7 @@ def large(folder: Path) -> None:
             reads, clones = [], []
             for _ in range(6):
                 ours.forget()
-                clones.append(shown(ours.run(value))[0])
+                clones.append(shown(ours.run(value)))
                 record = ours.reasons()["big"]
                 reads.append(record["build_seconds"] - record["saved_seconds"])
             read, clone = (duration(statistics.median(times[1:])) for times in (reads, clones))

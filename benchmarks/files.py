@@ -115,7 +115,7 @@ def save(folder: Path) -> None:
     server = Server(folder, environ={"ENCORE_PERSIST": "off"})
     model = server.add_model(material.shared("compact"))
     with server:
-        for width, height in ((64, 64), (1024, 1024), (1800, 1200)):
+        for width, height in ((64, 64), (64, 65), (256, 256), (1024, 1024), (1800, 1200)):
             server.command("clear", "--yes")
             server.add_image("photo.png", material.photo(width, height))
             stock = upscale_graph(model=model, upscaler="ImageUpscaleWithModel")

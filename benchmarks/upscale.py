@@ -1,11 +1,12 @@
 """Encore beside the stock node, in one run on one server: python benchmarks/upscale.py [CASE ...]
 
-A case is MODEL:WIDTHxHEIGHT[xFRAMES], with MODEL one of compact, rrdb6, rrdb23 and swinir.
+A case is MODEL:WIDTHxHEIGHT[xFRAMES]. The models are compact, rrdb6, rrdb23, swinir, dat and span.
 """
 
 import argparse
 import tempfile
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from support.comfy import NO_HOST, Server, find_host, node, shown
 DEFAULT_CASES = ("compact:256x256", "compact:1024x1024", "rrdb6:741x500")
 _NCNN_MODELS = {"compact": 2, "rrdb6": 3, "rrdb23": 4}
 # The untiled model needs gigabytes for each megapixel, so errors are measured up to these sizes.
-_UNTILED_PIXELS = {"compact": 1_100_000, "rrdb6": 450_000, "rrdb23": 450_000, "swinir": 0}
+_UNTILED_PIXELS = {"compact": 1_100_000, "rrdb6": 450_000, "rrdb23": 450_000}
 
 
 class Bench:
@@ -33,7 +34,7 @@ class Bench:
         np.save(folder / f"{self.stem}-retouched.npy", case.frames(retouched=True))
         weights = {k: v.contiguous() for k, v in case.model.model.state_dict().items()}
         save_file(weights, server.base / "models" / "upscale_models" / f"{case.name}.safetensors")
-        if case.pixels <= _UNTILED_PIXELS[case.name] and max(case.width, case.height) > 512:
+        if case.pixels <= _UNTILED_PIXELS.get(case.name, 0) and max(case.width, case.height) > 512:
             self.reference = folder / f"{self.stem}-untiled.npy"
             np.save(self.reference, material.untiled(case.model, case.frames()))
 
@@ -133,21 +134,15 @@ def main() -> None:
                 misses.append(_measure(bench, args, rate))
                 server.restart()
                 warm_memory()
-                misses[-1]["hit"] = bench.run("EncoreUpscale", after="clone")
-    header(
-        "case",
-        "miss",
-        "20 px retouch",
-        "hit after a restart",
-        "first clone",
-        "best clone",
-        "miss / hit",
-    )
+                misses[-1]["hits"] = [bench.run("EncoreUpscale", after="clone") for _ in range(6)]
+    hits = ("hit after a restart", "later hits", "clone", "later hits / clone", "miss / first hit")
+    header("case", "miss", "20 px retouch", *hits)
     for bench, miss in zip(benches, misses, strict=True):
-        hit = miss["hit"]
-        assert hit["line"].startswith("HIT") and hit["out"] == miss["out"]
-        times = (miss["seconds"], miss["retouch"], hit["seconds"], *hit["clone"])
-        row(bench.case, *map(duration, times), f"{miss['seconds'] / hit['seconds']:.0f}x")
+        assert all(h["line"].startswith("HIT") and h["out"] == miss["out"] for h in miss["hits"])
+        first, *later = (hit["seconds"] for hit in miss["hits"])
+        usual, clone = median(later), median(hit["clone"] for hit in miss["hits"][1:])
+        times = map(duration, (miss["seconds"], miss["retouch"], first, usual, clone))
+        row(bench.case, *times, f"{usual / clone:.1f}x", f"{miss['seconds'] / first:.0f}x")
 
 
 if __name__ == "__main__":

@@ -39,13 +39,11 @@ def show(value):
 
 @declare("ProbeTimeClone", {"image": "IMAGE"}, OUTPUT_NODE=True)
 def time_clone(image):
-    seconds = []
-    for _ in range(3):
-        started = time.perf_counter()
-        twin = image.clone()
-        seconds.append(time.perf_counter() - started)
-        del twin
-    return {"ui": {"text": [[seconds[0], min(seconds)]]}}
+    started = time.perf_counter()
+    twin = image.clone()
+    seconds = time.perf_counter() - started
+    del twin
+    return {"ui": {"text": [seconds]}}
 
 
 @declare("ProbeShape", {"image": "IMAGE"}, OUTPUT_NODE=True)
