@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from .background import Worker
+from .change_time import change_time
 from .keys import digest_file, digest_json
 from .store import Store
 
@@ -25,12 +26,12 @@ class FileState(NamedTuple):
     inode: int
     size: int
     modified: int
-    changed: int  # on Windows this is the time of creation, which leaves `modified` to tell
+    changed: int
 
     @classmethod
     def of(cls, path: str) -> "FileState":
         status = os.stat(path)
-        times = status.st_mtime_ns, status.st_ctime_ns
+        times = status.st_mtime_ns, change_time(path, status)
         return cls(path, status.st_dev, status.st_ino, status.st_size, *times)
 
     @classmethod

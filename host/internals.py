@@ -23,6 +23,8 @@ from server import PromptServer
 
 import nodes
 
+from ..cache_backend.file_digests import FileState
+from ..cache_backend.keys import digest_json
 from ..cache_backend.policies import Policy
 from ..upscaler.device import is_out_of_memory
 
@@ -58,10 +60,7 @@ def watch_upscale_model_files() -> None:
 
     def fingerprint(cls: type, model_name: str | None = None) -> str:
         path = model_name and folder_paths.get_full_path("upscale_models", model_name)
-        if not path:  # the name arrives by link
-            return ""
-        status = os.stat(path)
-        return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        return digest_json(FileState.of(path)) if path else ""  # no path: the name arrives by link
 
     loader = nodes.NODE_CLASS_MAPPINGS.get("UpscaleModelLoader")
     if not hasattr(loader, "fingerprint_inputs"):

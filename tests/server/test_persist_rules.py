@@ -8,6 +8,7 @@ import pytest
 import websocket
 from support.comfy import Server, node, shown, upscale_graph
 from support.diffusion import text_to_image, write_file
+from support.platforms import posix_only
 
 pytestmark = pytest.mark.persistence
 
@@ -150,7 +151,7 @@ def test_a_live_value_from_an_untrusted_pack_blocks_until_the_user_trusts_it(ser
         server.json("/encore/settings", {"name": "trusted_packs", "value": "toys, probes"})
 
 
-@pytest.mark.parametrize("in_place", [True, False])
+@pytest.mark.parametrize("in_place", [True, pytest.param(False, marks=posix_only)])
 def test_nothing_is_stored_from_weights_that_the_host_holds_of_a_replaced_file(
     server, graph, in_place
 ):

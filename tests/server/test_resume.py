@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 from support.comfy import Server, node, shown
 from support.diffusion import real, text_to_image, with_lora, write_file
+from support.platforms import posix_only
 
 pytestmark = pytest.mark.persistence
 
@@ -129,6 +130,7 @@ def test_the_conditions_on_listed_nodes(server):
     assert run(server, graph).reasons["load"]["pack"] == "ComfyUI-GGUF"
 
 
+@posix_only
 def test_a_lora_loader_that_memoises_old_weights_stores_nothing(server):
     path = server.base / "models/loras/memo.safetensors"
     write_file(path, 0)

@@ -8,6 +8,7 @@ from PIL import Image
 from safetensors.torch import save_file
 from support.comfy import STARTER, Server, has_providers, node, shown, upscale_graph, wait_for
 from support.material import photo, random_model, shared
+from support.platforms import posix_only
 
 
 @pytest.fixture(scope="module")
@@ -175,6 +176,7 @@ def test_the_file_node_stays_inside_the_output_folder(server):
     assert "outside the output folder" in run.error and not list(server.base.glob("escaped*"))
 
 
+@posix_only
 def test_a_broken_store_and_disabled_metadata(tmp_path):
     server = Server(tmp_path, "--disable-metadata")
     server.add_image("photo.png", photo(40, 30))

@@ -7,10 +7,9 @@ import subprocess
 import pytest
 from encore_cache.cache_backend import maintenance, reports, schema
 from encore_cache.cache_backend.entries import DamagedError, StoreError
+from support.platforms import posix_only
 from support.stores import World, blob_files, flip_a_bit, has, open_store, put, subject
 from support.stress import check_consistent
-
-posix_only = pytest.mark.skipif(os.name == "nt", reason="Windows deletes no file that is open")
 
 
 def counters(store, *names):
