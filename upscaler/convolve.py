@@ -13,6 +13,7 @@ ROWS = 4  # made at a time; rows left over cost twice as much
 
 # Narrower layers lose more in the additions than they save in multiplications.
 _LEAST_INPUTS, _LEAST_OUTPUTS = 64, 32
+_LEAST_PIXELS = 8192  # on fewer, preparing and calling six convolutions costs more than it saves
 # With 0 and infinity, the points of interpolation are plus and minus these. Their product is 1,
 # which keeps rounding errors small.
 _NEAR, _FAR = 2 / 3, 3 / 2
@@ -36,7 +37,8 @@ def convolve(layer: nn.Module, images: Tensor, out: Tensor | None = None) -> Ten
     assert isinstance(layer, nn.Conv2d)
     count, channels, height, width = images.shape
     rows = (height - 2) // ROWS * ROWS
-    if channels < _LEAST_INPUTS or layer.out_channels < _LEAST_OUTPUTS or not rows:
+    is_narrow = channels < _LEAST_INPUTS or layer.out_channels < _LEAST_OUTPUTS
+    if is_narrow or count * rows * width < _LEAST_PIXELS:
         result = conv2d(images.contiguous(memory_format=_LAYOUT), layer.weight, layer.bias)
         return result if out is None else out.copy_(result)
     if out is None:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from encore_cache.upscaler import sweep
+from encore_cache.upscaler import convolve, sweep
 from encore_cache.upscaler.lean import lean_form
 from spandrel.architectures.Compact import Compact
 from spandrel.architectures.ESRGAN import ESRGAN
@@ -28,6 +28,7 @@ SMALL = {"num_filters": 8, "num_blocks": 1}
 @torch.inference_mode()
 def test_any_box_of_any_window_equals_the_plain_model(architecture, options, monkeypatch):
     monkeypatch.setattr(sweep, "_PIXELS_PER_THREAD", 300)
+    monkeypatch.setattr(convolve, "_LEAST_PIXELS", 100)
     model, rng = random_model(architecture, **options), np.random.default_rng(0)
     for weight in model.model.parameters():
         weight.mul_(1.6)  # so that deep layers matter to the result
