@@ -16,6 +16,7 @@ from .pixels import WHITE, Piece, Pieces
 
 LOBES = 3
 _BLOCK = 48  # outputs to one matrix product; the matrix is dense, so larger blocks waste work
+_COLUMNS = 256  # resized at a time, since each step makes a copy in floats
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,15 @@ class _Stream:
         return result
 
 
+def _narrowed(pieces: Pieces) -> Pieces:
+    for frame, top, left, pixels in pieces:
+        for at in range(0, pixels.shape[1], _COLUMNS):
+            yield Piece(frame, top, left + at, pixels[:, at : at + _COLUMNS])
+
+
 def resize(pieces: Pieces, rows: Axis, columns: Axis) -> Iterator[Piece]:
     downward: dict[int, _Stream] = {}
-    for piece in pieces:
+    for piece in _narrowed(pieces):
         if piece.top == 0:
             downward[piece.left] = _Stream(rows)
         if piece.left == 0:

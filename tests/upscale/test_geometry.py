@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from encore_cache.upscaler.canvas import fill
@@ -64,7 +66,8 @@ def test_resizing_in_pieces_equals_pillow_on_the_whole(case, new_height, new_wid
     grid, height, width = case
     image = random_image(height, width, 1)
     pieces = resize(pieces_of(grid, image), Axis(height, 0, new_height), Axis(width, 0, new_width))
-    result = fill(np.zeros((2, new_height, new_width, 1), "u2"), pieces)
+    with patch("encore_cache.upscaler.resize._COLUMNS", 23):
+        result = fill(np.zeros((2, new_height, new_width, 1), "u2"), pieces)
     for frame, got in zip(image, result, strict=True):
         whole = Image.fromarray(frame[..., 0].astype("f")).resize(
             (new_width, new_height), Image.LANCZOS
