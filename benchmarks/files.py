@@ -31,12 +31,12 @@ from support.stores import open_store
 def command(
     folder: Path, *arguments: object, status: int = 0, **options: object
 ) -> tuple[float, float]:
-    """The command's time, and its peak memory in MB."""
+    """The command's time, and its peak in MB, less libraries, whose pages come and go."""
     line = [sys.executable, material.ROOT, "upscale", *map(str, arguments), "--cache-dir", "store"]
     started = time.perf_counter()
     with (
         subprocess.Popen(line, cwd=folder, stdout=subprocess.DEVNULL, **options) as process,
-        Peak(process.pid) as peak,
+        Peak(process.pid, anonymous=True) as peak,
     ):
         assert process.wait() == status
         return time.perf_counter() - started, peak.most / MB

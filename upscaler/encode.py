@@ -19,7 +19,7 @@ from .pixels import Piece, Shape, paint
 from .vips import pyvips, reason
 
 _STRIP_BYTES = 1_000_000
-_HEAP_SLACK_BYTES = 24_000_000
+_HEAP_SLACK_BYTES = 2_000_000
 _CLASSIC_TIFF_BYTES = 2**32 * 0.9  # deflate can grow noise a little, and offsets need room
 
 Band = list[Bytes]
