@@ -28,9 +28,9 @@ if sys.platform == "win32":
                 raise ctypes.WinError(ctypes.get_last_error())
         finally:
             _kernel.CloseHandle(handle)
-        return (
-            (info[3] - _TICKS_BEFORE_1970) * 100 if info[3] else status.st_ctime_ns
-        )  # FAT has none
+        if not info[3]:  # FAT keeps none
+            return status.st_ctime_ns
+        return (info[3] - _TICKS_BEFORE_1970) * 100
 
 else:
 

@@ -52,6 +52,13 @@ def command(page, name):
     page.evaluate("name => app.extensionManager.command.execute(name)", name)
 
 
+def wait_for_tab(page, name):
+    """A graph is on the canvas before the page opens a tab for it, and with it an undo history."""
+    page.wait_for_function(
+        "name => app.extensionManager.workflow.activeWorkflow.filename == name", arg=name
+    )
+
+
 def load(page, graph):
     """Returns the ids that the page has for the nodes."""
     ids = {name: str(at + 1) for at, name in enumerate(graph)}
@@ -60,10 +67,7 @@ def load(page, graph):
     )
     name = uuid.uuid4().hex
     page.evaluate("([graph, name]) => app.loadApiJson(graph, name)", [json.loads(text), name])
-    # The call returns before the page has opened a tab for the graph, and with it an undo history.
-    page.wait_for_function(
-        "name => app.extensionManager.workflow.activeWorkflow.filename == name", arg=name
-    )
+    wait_for_tab(page, name)
     page.evaluate("""() => app.graph.nodes.flatMap((node) => node.widgets ?? [])
         .filter((widget) => widget.value == "randomize")
         .forEach((widget) => widget.value = "fixed")""")
@@ -233,7 +237,8 @@ def test_a_saved_file_opens_as_its_workflow(page, server, format):
     page.locator("#comfy-file-input").set_input_files(
         server.base / "output" / f"{format}_00001_.{format}"
     )
-    page.wait_for_function("id => app.graph.getNodeById(id)?.title == '放大'", arg=ids["up"])
+    wait_for_tab(page, f"{format}_00001_")
+    assert page.evaluate("id => app.graph.getNodeById(id).title", ids["up"]) == "放大"
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
