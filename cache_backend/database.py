@@ -34,11 +34,19 @@ class _Slot:
 class Database:
     """Lookups, reports and writes each have a connection, so that none queues behind another."""
 
-    def __init__(self, folder: Path, *, read_only: bool, on_new: Callable[[bool], None]) -> None:
-        """`on_new` hears of each index that is made, and whether this process knew an older one."""
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        read_only: bool,
+        was_used: Callable[[], bool],
+        on_rebuild: Callable[[], None],
+    ) -> None:
+        """`was_used` says whether the folder shows that an earlier index was there."""
         self.path = folder / "encore.sqlite"
         self.read_only = read_only
-        self._on_new = on_new
+        self._was_used = was_used
+        self._on_rebuild = on_rebuild
         self._had_index = False
         self._lookups, self._reports, self._writes = _Slot(), _Slot(), _Slot()
         self._known: tuple[int, int] | None = None
@@ -117,8 +125,10 @@ class Database:
                 if self.read_only:
                     raise StoreError("the store needs an upgrade, but read_only is set")
                 with self._file_lock():
-                    if _upgrade(db) == 0:
-                        self._on_new(self._had_index)
+                    # Asked first: the moment the new index is committed, others start to use it.
+                    had_one = self._had_index or self._was_used()
+                    if _upgrade(db) == 0 and had_one:
+                        self._on_rebuild()
             self._had_index = True
             db.execute("PRAGMA synchronous = NORMAL")
             db.execute("PRAGMA foreign_keys = ON")

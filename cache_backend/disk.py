@@ -32,7 +32,10 @@ class Disk:
         self.journal = Journal()
         self.blobs = BlobFolder(settings.cache_dir)
         self.database = Database(
-            settings.cache_dir, read_only=settings.read_only, on_new=self._on_new_index
+            settings.cache_dir,
+            read_only=settings.read_only,
+            was_used=self.blobs.was_used,
+            on_rebuild=lambda: self.journal.count(index_rebuilds=1, corrupted=1),
         )
 
     @contextlib.contextmanager
@@ -106,10 +109,6 @@ class Disk:
     def delete_files(self, names: Iterable[str]) -> None:
         for name in names:
             self.blobs.delete(name)
-
-    def _on_new_index(self, had_one: bool) -> None:
-        if had_one or self.blobs.was_used():
-            self.journal.count(index_rebuilds=1, corrupted=1)
 
     def _shortfall(self, incoming: int) -> float:
         return incoming + self.settings.min_free - self.machine.free_space(self.settings.cache_dir)

@@ -5,7 +5,7 @@ import sqlite3
 import subprocess
 
 import pytest
-from encore_cache.cache_backend import maintenance, reports, schema
+from encore_cache.cache_backend import database, maintenance, reports, schema
 from encore_cache.cache_backend.entries import DamagedError, StoreError
 from support.platforms import posix_only
 from support.stores import World, blob_files, flip_a_bit, has, open_store, put, subject
@@ -79,6 +79,19 @@ def test_a_ruined_index_is_replaced_and_its_blobs_collected(stores, harm):
     assert counters(store, "index_rebuilds", "corrupted", "entries") == [1, 1, 1]
     store.tidy()
     check_consistent(store)
+
+
+def test_a_first_index_is_no_rebuild_however_soon_others_write_to_it(stores, monkeypatch):
+    maker, other, upgrade = stores(), stores(), database._upgrade
+
+    def upgrade_and_be_overtaken(db):
+        found = upgrade(db)
+        assert put(other, "b").failure is None
+        return found
+
+    monkeypatch.setattr(database, "_upgrade", upgrade_and_be_overtaken)
+    put(maker, "a")
+    assert counters(maker, "index_rebuilds", "corrupted", "entries") == [0, 0, 2]
 
 
 @posix_only

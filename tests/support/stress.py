@@ -89,7 +89,7 @@ def hammer(folder, processes, threads, operations):
         check_consistent(store)
         stats = reports.stats(store)
     assert stats["bytes"] <= BUDGET
-    assert stats["corrupted"] == stats["write_failures"] == 0
+    assert stats["corrupted"] == stats["write_failures"] == 0, stats
     assert stats["validated_hits"] and stats["evicted"]
     return stats
 
