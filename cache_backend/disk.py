@@ -45,6 +45,7 @@ class Disk:
             page.write_uses(db, self.machine.clock())
             yield db, page
             index.add_counts(db, page.counts())
+            self.journal.commit(db)
 
     def query(self, find: Callable[[Connection, Any], T], argument: object) -> T | None:
         """Run a lookup on the index. None if the index cannot be read."""

@@ -45,6 +45,7 @@ class _Use(NamedTuple):
 class Journal:
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        self._committing = threading.Lock()
         self._counts: defaultdict[str, float] = defaultdict(int)
         self._uses: dict[str, _Use] = {}
         self._notes: dict[str, object] = {}
@@ -56,8 +57,9 @@ class Journal:
     def count(self, **amounts: float) -> None:
         with self._lock:
             for name, amount in amounts.items():
-                if amount:
-                    self._counts[name] += amount
+                self._counts[name] += amount
+                if not self._counts[name]:
+                    del self._counts[name]
 
     def hit(self, subject: Subject, when: float) -> None:
         key = subject.key.digest
@@ -80,21 +82,30 @@ class Journal:
         with self._lock:
             return dict(self._counts)
 
+    def totals(self, db: Connection) -> dict[str, float]:
+        """The index's counters, with what has not reached them yet."""
+        with self._committing:
+            totals, unwritten = dict(db.execute("SELECT name, value FROM counters")), self.counts()
+        return totals | {name: totals.get(name, 0) + unwritten[name] for name in unwritten}
+
+    def commit(self, db: Connection) -> None:
+        """End a transaction with the counts in it. `totals` sees each of them exactly once."""
+        counts = self.counts()
+        index.add_counts(db, counts)
+        with self._committing:
+            db.commit()
+            self.count(**{name: -amount for name, amount in counts.items()})
+
     @contextlib.contextmanager
     def draining(self) -> Iterator["Journal"]:
-        """Hand over all that was gathered. The counts come back if the block fails."""
+        """Hand over the hits and the notes. The counts stay until they are committed."""
         page = Journal()
         with self._lock:
-            page._counts, self._counts = self._counts, page._counts
             page._uses, self._uses = self._uses, page._uses
             page._notes, self._notes = self._notes, page._notes
             self._being_written.append(page)
-        counts = page.counts()
         try:
             yield page
-        except BaseException:
-            self.count(**counts)
-            raise
         finally:
             with self._lock:
                 self._being_written.remove(page)

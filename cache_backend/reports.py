@@ -32,23 +32,20 @@ _DAYS = 14
 def stats(store: Store) -> dict[str, Any]:
     with store.disk.database.reading(report=True) as db:
         entries, size = index.totals(db)
-        saved = dict(db.execute("SELECT name, value FROM counters"))
-    unsaved, limit = store.disk.journal.counts(), store.settings.max_size
+        counts = store.disk.journal.totals(db)
+    limit = store.settings.max_size
     today = datetime.date.fromtimestamp(store.machine.clock())
     days = [(today - datetime.timedelta(ago)).timetuple() for ago in reversed(range(_DAYS))]
-
-    def count(name: str) -> Any:
-        return saved.get(name, 0) + unsaved.get(name, 0)
-
     return {
         "folder": str(store.settings.cache_dir),
         "entries": entries,
         "bytes": size,
         "max_size": None if limit == math.inf else limit,
-        **{name: count(name) for name in COUNTERS},
+        **{name: counts.get(name, 0) for name in COUNTERS},
         "remote": None if store.remote is None else store.remote.report(),
         "saved_by_day": {
-            time.strftime("%Y-%m-%d", day): count(time.strftime(DAY_COUNTER, day)) for day in days
+            time.strftime("%Y-%m-%d", day): counts.get(time.strftime(DAY_COUNTER, day), 0)
+            for day in days
         },
     }
 

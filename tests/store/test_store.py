@@ -1,3 +1,4 @@
+import contextlib
 import os
 import stat
 import threading
@@ -14,14 +15,27 @@ from support.stores import blob_files, has, put, read_all, subject, value_of
 def test_a_value_outlives_the_process_with_its_counters(stores):
     with stores() as first:
         assert not has(first, "a")
-        first.put(subject("a"), [value_of("a")], {}, 5.0)  # closing flushes it
+        first.put(subject("a"), [value_of("a")], {}, 500.0)  # closing flushes it
     with stores() as second:
         assert has(second, "a")
     stats = reports.stats(stores())
     funnel = [stats[name] for name in ("lookups", "index_hits", "file_hits", "validated_hits")]
     assert funnel == [2, 1, 1, 1]
     assert (stats["entries"], stats["bytes"], stats["misses"], stats["writes"]) == (1, 1000, 1, 1)
-    assert 4 < stats["saved_seconds"] < 5
+    assert 400 < stats["saved_seconds"] < 500
+
+
+def test_a_count_is_reported_once_before_during_and_after_a_write(store):
+    def lookups():
+        return reports.stats(store)["lookups"]
+
+    store.disk.journal.count(lookups=1)
+    with contextlib.suppress(OSError), store.disk.changing():
+        assert lookups() == 1
+        raise OSError
+    assert lookups() == 1
+    store.flush()
+    assert lookups() == 1 and not store.disk.journal
 
 
 def test_a_report_creates_nothing(store):
