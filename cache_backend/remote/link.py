@@ -30,6 +30,7 @@ class Link:
         self._on_change = on_change
         self._pause = _FIRST_PAUSE
         self._opening = threading.Lock()
+        self._opened = threading.Event()
         self._bucket: Bucket | None = None
         self._probing = threading.Lock()
         # Its threads are daemons, unlike an executor's: a request that hangs does not hold up exit.
@@ -38,7 +39,10 @@ class Link:
 
     def bucket(self) -> Bucket:
         with self._opening:
-            self._bucket = self._bucket or Bucket(self._url)
+            try:
+                self._bucket = self._bucket or Bucket(self._url)
+            finally:
+                self._opened.set()
             return self._bucket
 
     def map(
@@ -47,6 +51,7 @@ class Link:
         """Ask for all at once. Raises RemoteError if any answer is this long in coming."""
         if self.failure is not None:
             raise RemoteError(self.failure)
+        self._opened.wait(_FIRST_CONTACT_SECONDS)  # a cold import says nothing about the remote
 
         def attempt(item: T) -> R:
             if self.failure is not None:

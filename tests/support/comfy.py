@@ -22,6 +22,7 @@ from .material import ROOT
 
 STARTER = "encore-starter-x2.safetensors"
 NO_HOST = "NO COMFYUI FOUND, SO NOTHING WAS TESTED ON THE REAL HOST: set COMFYUI_PATH"
+_PORTS_GIVEN = set()
 
 
 def find_host():
@@ -39,9 +40,14 @@ def has_providers():
 
 
 def free_port():
+    """Never the same twice: its taker may not have bound it yet, or may be restarting."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+        port = probe.getsockname()[1]
+    if port in _PORTS_GIVEN:
+        return free_port()
+    _PORTS_GIVEN.add(port)
+    return port
 
 
 def node(class_type, /, **inputs):
@@ -190,7 +196,7 @@ class Server:
         run, current, since, over = Run(queued["prompt_id"]), None, 0, False
         starts = {}
         while not over or (run.status == "success" and not set(lines) <= set(run.lines)):
-            self.socket.settimeout(10 if over else 1800)
+            self.socket.settimeout(60 if over else 1800)
             message, now = self.socket.recv(), time.perf_counter()
             if isinstance(message, bytes):
                 kind, length = struct.unpack(">II", message[:8])
@@ -227,7 +233,7 @@ class Server:
         return done.stdout
 
 
-def wait_for(condition, seconds=20):
+def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"

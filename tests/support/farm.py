@@ -1,6 +1,6 @@
 """Workers on overlapping jobs while the S3 server is killed and restarted. Also their program."""
 
-import json
+import contextlib
 import os
 import random
 import subprocess
@@ -12,61 +12,58 @@ from encore_cache.cache_backend import reports
 
 from .stores import has, open_store, put
 
+WORKERS = 8
+NAMES = ("lookups", "remote_hits", "remote_writes", "write_failures", "corrupted")
 
-def run_farm(server, folder, results):
-    """Eight workers publish this many results on each side of a kill. Returns their counters."""
+
+def run_farm(server, folder, hits):
+    """Each worker gets this many remote hits, sees the server die, and gets as many again."""
     from . import s3
     from .comfy import wait_for
 
-    def published():
-        time.sleep(0.2)
-        return len(server.names("farm/encore-1/entries/"))
+    def counts(name):
+        return [reports.stats(store)[name] for store in stores]
 
-    def let_them_publish():
-        goal = published() + results
-        wait_for(lambda: published() >= goal, 120)
+    def let_each_count(name, more, before):
+        def have_all():
+            time.sleep(0.2)
+            assert [worker.poll() for worker in workers] == [None] * WORKERS
+            return all(now >= then + more for now, then in zip(counts(name), before, strict=True))
 
-    command, environ = (
-        [sys.executable, "-m", "support.farm"],
-        {**os.environ, **s3.environ(server.port)},
-    )
-    options = {"cwd": Path(__file__).parents[1], "env": environ, "stdout": subprocess.PIPE}
-    workers = [
-        subprocess.Popen([*command, folder / str(n), folder / "stop"], **options) for n in range(8)
-    ]
-    try:
-        let_them_publish()
-        server.__exit__()
-        time.sleep(1)
-        server.__enter__()
-        before = len(server.names("farm/"))
-        let_them_publish()
-    finally:
-        (folder / "stop").touch()
-    counters = [json.loads(worker.communicate()[0]) for worker in workers]
-    assert [worker.returncode for worker in workers] == [0] * 8
-    names = (
-        "lookups",
-        "remote_hits",
-        "remote_writes",
-        "remote_failures",
-        "write_failures",
-        "corrupted",
-    )
-    totals = {name: sum(result[name] for result in counters) for name in names}
-    return {**totals, "objects after the restart": len(server.names("farm/")) - before}
+        wait_for(have_all, 180)
+
+    folders, stop = [folder / str(n) for n in range(WORKERS)], folder / "stop"
+    options = {"cwd": Path(__file__).parents[1], "env": {**os.environ, **s3.environ(server.port)}}
+    with contextlib.ExitStack() as stack:
+        stores = [stack.enter_context(open_store(path)) for path in folders]
+        workers = [
+            subprocess.Popen([sys.executable, "-m", "support.farm", path, stop], **options)
+            for path in folders
+        ]
+        try:
+            let_each_count("remote_hits", hits, [0] * WORKERS)
+            lookups = counts("lookups")
+            server.__exit__()
+            let_each_count("lookups", 10, lookups)
+            let_each_count("remote_failures", 1, [0] * WORKERS)
+            hits_before = counts("remote_hits")
+            server.__enter__()
+            let_each_count("remote_hits", hits, hits_before)
+        finally:
+            stop.touch()
+            codes = [worker.wait() for worker in workers]
+        assert codes == [0] * WORKERS
+        return {name: sum(counts(name)) for name in NAMES}
 
 
 def _work(folder, stop):
-    rng, deadline = random.Random(folder.name), time.monotonic() + 600
+    rng, deadline = random.Random(folder.name), time.monotonic() + 900
     with open_store(folder, remote="s3://farm/farm", max_entries=20) as store:
         while not stop.exists() and time.monotonic() < deadline:
-            name = int(time.time() * 2) - rng.randrange(10)  # a moving window that all share
+            name = int(time.time() * 2) - rng.randrange(60)  # a moving window that all share
             if not has(store, name, 200_000):
                 assert put(store, name, 200_000).failure is None
             time.sleep(0.1)
-        store.flush()
-        print(json.dumps(reports.stats(store)))
 
 
 if __name__ == "__main__":

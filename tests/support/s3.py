@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 import threading
@@ -71,6 +72,7 @@ class SeaweedFS:
             "master.telemetry": "false",
             "master.volumeSizeLimitMB": 512,
             "volume.max": 40,
+            "volume.minFreeSpace": 0,
             "master.electionTimeout": "1s",
             "volume.preStopSeconds": 0,
         }
@@ -78,7 +80,7 @@ class SeaweedFS:
         with open(self.folder / "log.txt", "ab") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self.folder)
         try:
-            wait_for(self._is_ready, 90)
+            wait_for(self._is_ready, 120)
         except AssertionError:
             self.__exit__()
             raise
@@ -89,10 +91,13 @@ class SeaweedFS:
         self.process.wait()
 
     def _is_ready(self):
+        """A new SeaweedFS takes one write, then stalls the next ones while it adds volumes."""
         with contextlib.suppress(Exception):
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket=BUCKET)
-            return self.client.put_object(Bucket=BUCKET, Key="ready", Body=bytes(100_000))
+            for _ in range(5):
+                self.client.put_object(Bucket=BUCKET, Key="ready", Body=os.urandom(100_000))
+            return True
 
     def names(self, prefix):
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=prefix)
