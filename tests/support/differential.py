@@ -223,8 +223,10 @@ class Differential:
         self.host.forget()
 
     def cancel(self):
+        nodes_left = iter(range(self.rng.randrange(6)))  # drawn here, so timing moves no later draw
+
         def interrupt(kind, data):
-            if kind == "executing" and self.rng.random() < 0.3:
+            if kind == "executing" and next(nodes_left, None) is None:
                 self.host.json("/interrupt", {})
 
         self.edit()
