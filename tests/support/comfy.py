@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -119,6 +120,8 @@ class Server:
         ]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("ENCORE_")}
         environ = {**inherited, "ENCORE_MIN_FREE": "0", "PYTHONUNBUFFERED": "1", **self.environ}
+        # A shell's background jobs ignore Ctrl+C, and the server would inherit that.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         with open(self.base / "log.txt", "wb") as log:
             self.process = subprocess.Popen(
                 command, cwd=find_host(), env=environ, stdout=log, stderr=log
