@@ -2,12 +2,23 @@ import os
 import sys
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 # With the root on the path, the pack's `nodes` and `cli` would be importable under those names.
 sys.path[:] = [p for p in sys.path if Path(p).resolve() != Path(__file__).resolve().parents[1]]
 
 from support.stores import open_store  # noqa: E402
+
+# The same examples in every run, and no verdict that depends on the machine's speed.
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,6 @@ from .bucket import Bucket, RemoteError, translate
 T = TypeVar("T")
 R = TypeVar("R")
 
-PATIENCE_SECONDS = 0.9
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
 _FIRST_CONTACT_SECONDS = 5
 _THREADS = 48  # enough for the tiles of a usual result to travel at once
@@ -20,6 +19,8 @@ _log = logging.getLogger("encore")
 
 
 class Link:
+    patience = 0.9  # seconds, for an answer of a few bytes
+
     def __init__(
         self, url: str, failure: str | None, on_change: Callable[[str | None], None]
     ) -> None:
@@ -45,9 +46,7 @@ class Link:
                 self._opened.set()
             return self._bucket
 
-    def map(
-        self, ask: Callable[[Bucket, T], R], items: Sequence[T], seconds: float = PATIENCE_SECONDS
-    ) -> Iterator[R]:
+    def map(self, ask: Callable[[Bucket, T], R], items: Sequence[T], seconds: float) -> Iterator[R]:
         """Ask for all at once. Raises RemoteError if any answer is this long in coming."""
         if self.failure is not None:
             raise RemoteError(self.failure)
@@ -97,7 +96,7 @@ class Link:
             try:
                 bucket = self.bucket()
                 # Only a quick answer ends a failure, or a slow remote would be waited for again.
-                patience = PATIENCE_SECONDS if self.failure else _FIRST_CONTACT_SECONDS
+                patience = self.patience if self.failure else _FIRST_CONTACT_SECONDS
                 self._pool.apply_async(bucket.get, ("probe", 0)).get(patience)
             except Exception as error:
                 self._set(str(translate(error)))

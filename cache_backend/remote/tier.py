@@ -12,7 +12,7 @@ from ..keys import digest, digest_json
 from ..writer import Receipt, Writer
 from . import records
 from .bucket import Bucket, RemoteError
-from .link import PATIENCE_SECONDS, Link
+from .link import Link
 from .publisher import Parcel, Publisher
 
 _FIRST_GUESS_BYTES_PER_SECOND = 100e6
@@ -100,7 +100,7 @@ class RemoteTier:
             return records.unpack(name, bucket.get(name, records.LARGEST))
 
         with contextlib.suppress(RemoteError):
-            found = zip(keys, self._link.map(get, keys), strict=True)
+            found = zip(keys, self._link.map(get, keys, self._link.patience), strict=True)
             return {key: value for key, value in found if value is not None}
         return {}
 
@@ -120,10 +120,10 @@ class RemoteTier:
         if sum(blob.size for blob in blobs) / self._rate > worth_seconds:
             self._rate *= 1.1  # a link that was slow once gets another chance in time
             return
-        deadline = time.monotonic() + PATIENCE_SECONDS + worth_seconds
+        deadline = time.monotonic() + self._link.patience + worth_seconds
         for group in _groups(blobs):
             size, started = sum(blob.size for blob in group), time.monotonic()
-            patience = min(PATIENCE_SECONDS + 4 * size / self._rate, deadline - started)
+            patience = min(self._link.patience + 4 * size / self._rate, deadline - started)
             try:
                 for blob, data in zip(group, self._link.map(get, group, patience), strict=True):
                     if data is None:

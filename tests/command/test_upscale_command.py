@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -132,14 +133,28 @@ def test_an_interrupted_output_leaves_the_old_file_whole(encore, monkeypatch, tm
     assert sorted(os.listdir()) == ["home", "out.png", "photo.png"]
 
 
-def test_a_killed_upscale_resumes_from_its_finished_tiles(encore, tmp_path):
-    Image.fromarray(photo(1500, 1000)).save("big.png")
-    arguments = ["upscale", "big.png", "-o", "out/a.png", "--tile", "64", "--cache-dir", "store"]
-    with subprocess.Popen([sys.executable, ROOT, *arguments]) as process:
-        wait_for(lambda: len(blob_files(tmp_path / "store")) > 10, 120)
+HANG_AT_THE_TENTH_TILE = """
+import itertools, sys, time
+from encore_cache.cli.main import main
+from encore_cache.upscaler.runner import Runner
+run, calls = Runner.run, itertools.count(1)
+Runner.run = lambda *arguments: run(*arguments) if next(calls) < 10 else time.sleep(600)
+main(sys.argv[1:])
+"""
+
+
+def test_a_killed_upscale_resumes_from_its_finished_tiles(encore):
+    arguments = ["upscale", "photo.png", "-o", "out/a.png", "--tile", "16", "--cache-dir", "store"]
+    process = subprocess.Popen([sys.executable, "-c", HANG_AT_THE_TENTH_TILE, *arguments])
+    try:
+        wait_for(lambda: len(blob_files(Path("store"))) == 9, 120)
+    finally:
         process.kill()
+        process.wait()
     assert not Path("out/a.png").exists()
-    assert " of 384 tiles reused" in encore(*arguments).out
+    assert re.search(
+        r"\b[89] of 24 tiles reused", encore(*arguments).out
+    )  # the last may be cut off
     encore(*arguments, "--cache", "off", "-o", "b.png")
     assert Path("out/a.png").read_bytes() == Path("b.png").read_bytes()
 

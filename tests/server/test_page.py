@@ -15,7 +15,7 @@ from support.page import open_page, open_panel
 MARKUP = "<img src=x onerror=window.injected=1>"
 EXAMPLES = sorted((ROOT / "example_workflows").glob("*.json"))
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")

@@ -322,8 +322,7 @@ def test_an_audit_finds_a_trusted_node_that_is_not_pure(server):
 
 def test_a_crash_keeps_what_finished_and_code_and_flags_are_in_the_key(tmp_path, graph):
     server = toy_server(tmp_path)
-    graph["pause"] = node("ToyPreview", value=["sampler", 0])
-    graph["crash"] = node("WildCrash", value=["pause", 0])
+    graph["crash"] = node("WildCrash", value=["sampler", 0])
     graph["decode"]["inputs"]["samples"] = ["crash", 0]
     weather(server, 1)
     with server:

@@ -112,15 +112,13 @@ def test_the_stock_node_is_unchanged_by_encore_using_its_model(server):
 
 
 def test_a_cancelled_job_resumes_from_its_tiles(server):
-    server.add_image("long.png", photo(1500, 900))
-
-    def cancel(kind, data):
-        if kind == "progress" and data["value"] >= 2:
-            server.json("/interrupt", {})
-
-    server.run(upscale_graph("long.png", tile=128), on_event=cancel, expect="interrupted")
+    server.add_image("long.png", photo(500, 300))
+    graph = upscale_graph("long.png", tile=128)
+    graph["cancel"] = node("ProbeCancelAt", image=["image", 0], step=4)
+    graph["up"]["inputs"]["image"] = ["cancel", 0]
+    server.run(graph, expect="interrupted")
     line, bits = upscale(server, "long.png", tile=128)
-    assert 2 <= int(re.search(r"(\d+) of 84 tiles reused", line)[1]) < 84
+    assert "5 of 12 tiles reused" in line
     assert bits == upscale(server, "long.png", tile=128, cache="off")[1]
 
 

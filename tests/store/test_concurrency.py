@@ -86,6 +86,4 @@ class StoreAgainstModel(RuleBasedStateMachine):
 
 
 TestStoreAgainstModel = StoreAgainstModel.TestCase
-TestStoreAgainstModel.settings = settings(
-    max_examples=30, stateful_step_count=40, deadline=None, derandomize=True, database=None
-)
+TestStoreAgainstModel.settings = settings(max_examples=30, stateful_step_count=40)

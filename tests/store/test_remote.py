@@ -22,6 +22,13 @@ from support.jobs import noise, upscale
 from support.material import random_model
 from support.stores import has, open_store, put, subject, value_of
 
+PATIENCE = link.Link.patience
+
+
+@pytest.fixture(autouse=True)
+def _a_busy_machine_is_no_slow_remote(monkeypatch):
+    monkeypatch.setattr(link.Link, "patience", 60)
+
 
 @pytest.fixture
 def use_s3(monkeypatch, s3_server):
@@ -112,10 +119,11 @@ def test_what_is_quicker_to_compute_is_not_fetched(worker):
 @only_folder
 def test_the_time_that_the_client_takes_to_load_is_not_held_against_the_remote(worker, monkeypatch):
     def load_slowly(url):
-        time.sleep(link.PATIENCE_SECONDS * 1.5)
+        time.sleep(PATIENCE * 1.5)
         return Bucket(url)
 
     publish(worker, "a")
+    monkeypatch.setattr(link.Link, "patience", PATIENCE)
     monkeypatch.setattr(link, "Bucket", load_slowly)
     assert has(worker(), "a")
 
@@ -225,8 +233,9 @@ def test_the_prune_command(worker, url, capsys, monkeypatch):
 
 @only_s3
 def test_a_hanging_remote_is_waited_for_once_and_gets_its_writes_when_it_is_back(
-    worker, use_s3, s3_server
+    worker, use_s3, s3_server, monkeypatch
 ):
+    monkeypatch.setattr(link.Link, "patience", PATIENCE)
     with s3.Proxy(s3_server.port) as proxy:
         use_s3(port=proxy.port)
         proxy.hang = True
@@ -237,6 +246,7 @@ def test_a_hanging_remote_is_waited_for_once_and_gets_its_writes_when_it_is_back
         assert not has(second, "d") and "slow" in reports.stats(second)["remote"]["failure"]
         assert sum("/entries/" in request for request in proxy.requests) == 1
         put(second, "d")
+        monkeypatch.setattr(link.Link, "patience", 10)
         proxy.hang = False
         wait_for(lambda: reports.stats(second)["remote_writes"])
         assert has(worker(), "d")

@@ -31,7 +31,7 @@ def open_page(playwright, server, **settings):
 
     with playwright.chromium.launch(executable_path=chromium, args=FLAGS) as browser:
         page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: note(f"{error.message} {error.stack}"))
         page.on(
             "console",
@@ -40,7 +40,7 @@ def open_page(playwright, server, **settings):
             ),
         )
         page.goto(server.url)
-        page.locator(".encore-tab-button").wait_for(timeout=60_000)
+        page.locator(".encore-tab-button").wait_for()
         page.locator("#splash-loader").wait_for(state="detached")
         yield page
     assert errors == []

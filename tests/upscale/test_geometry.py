@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-seeded = settings(max_examples=150, deadline=None, derandomize=True, database=None)
+seeded = settings(max_examples=150)
 sides = st.integers(1, 120)
 
 

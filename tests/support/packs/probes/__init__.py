@@ -4,6 +4,7 @@ import copy
 import os
 import time
 
+import comfy.model_management
 import comfy.utils
 import folder_paths
 import numpy as np
@@ -79,6 +80,21 @@ def compare(image, reference):
 @declare("ProbeModelAfter", {"model": "UPSCALE_MODEL", "after": "*"}, ("UPSCALE_MODEL",))
 def model_after(model, after):
     return (model,)
+
+
+@declare("ProbeCancelAt", {"image": "IMAGE", "step": "INT"}, ("IMAGE",))
+def cancel_at(image, step):
+    """Do what the Cancel button does, once the next progress bar has reached this step."""
+    update = comfy.utils.ProgressBar.update_absolute
+
+    def update_and_cancel(bar, value, *rest):
+        update(bar, value, *rest)
+        if value == step:
+            comfy.utils.ProgressBar.update_absolute = update
+            comfy.model_management.interrupt_current_processing()
+
+    comfy.utils.ProgressBar.update_absolute = update_and_cancel
+    return (image,)
 
 
 def trace():

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 
 import folder_paths
 import torch
@@ -36,7 +37,14 @@ declare("WildText", {"text": "STRING"}, ("STRING",), **always)(
     lambda text: (f"{text} {weather()}",)
 )
 declare("WildBlock", {"value": "*"}, ("*",))(lambda value: (ExecutionBlocker(None),))
-declare("WildCrash", {"value": "*"}, ("*",))(lambda value: os._exit(1) if weather() else (value,))
+
+
+@declare("WildCrash", {"value": "*"}, ("*",))
+def crash(value):
+    if weather():
+        time.sleep(3)  # it works for a while first, as a decode does
+        os._exit(1)
+    return (value,)
 
 
 @declare("WildFail", {"value": "*"}, OUTPUT_NODE=True)
