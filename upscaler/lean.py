@@ -1,4 +1,4 @@
-"""The two most used architectures, Compact and ESRGAN, run by sweeps.
+"""The most used convolutional architectures, Compact, ESRGAN and SPAN, run by sweeps.
 
 Each equals the plain model up to rounding, and is used only where every layer is as expected.
 """
@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, leaky_relu_, pixel_shuffle, pixel_unshuffle
+from torch.nn.functional import interpolate, leaky_relu_, pixel_shuffle, pixel_unshuffle, silu
 
 from .convolve import convolve, is_plain_conv
 from .sweep import Box, Plane, Workspace, gather, pull, sweep
@@ -19,7 +19,7 @@ Lean = Callable[[Tensor, Box], Tensor]
 
 _RESIDUAL = 0.2
 _DENSE_LAYERS = 5
-_LETTERS = {nn.PReLU: "P", nn.LeakyReLU: "L", nn.PixelShuffle: "S"}
+_LETTERS = {nn.PReLU: "P", nn.LeakyReLU: "L", nn.SiLU: "I", nn.PixelShuffle: "S"}
 
 
 def lean_form(model: nn.Module) -> Lean | None:
@@ -30,6 +30,9 @@ def lean_form(model: nn.Module) -> Lean | None:
     form, layers = _FORMS[kind]
     if not re.fullmatch(layers, "".join(map(_letter, _leaves(model)))):
         return None
+    for layer in model.modules() if form is _span else ():
+        if merge_branches := getattr(layer, "update_params", None):
+            merge_branches()  # SPAN itself does so again at every call
     return partial(form, model, Workspace())
 
 
@@ -124,8 +127,44 @@ def _dense_unit(unit: Any, source: Plane, target: Plane, box: Box, skip: Plane |
             torch.add(skip[part], out, alpha=_RESIDUAL, out=out)
 
 
+def _span(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
+    blocks = [getattr(model, f"block_{number}") for number in range(1, 7)]
+    boxes = (keep.grown(reach) for reach in range(3 * len(blocks) + 2, 0, -1))
+    names = ("shallow", "early", "trunk", "first", "second")
+    width = model.conv_cat.out_channels
+    shallow, early, trunk, first, second = (space.plane(name, width, images) for name in names)
+
+    def next_layer(layer: Any, source: Plane) -> Iterator[tuple[Tensor, Box]]:
+        for features, part in sweep(source, next(boxes)):
+            yield convolve(layer.eval_conv, features), part
+
+    scaled = (images - model.mean.to(images)) * model.img_range if model.is_norm else images
+    for features, part in next_layer(model.conv_1, _load(space, scaled)):
+        shallow[part].copy_(features)
+    source = shallow
+    for block in blocks:
+        for layer, before, after in ((block.c1_r, source, first), (block.c2_r, first, second)):
+            for features, part in next_layer(layer, before):
+                after[part].copy_(silu(features, inplace=True))
+        target = early if source is shallow else trunk
+        for features, part in next_layer(block.c3_r, second):
+            attention = features.sigmoid().sub_(0.5)
+            torch.mul(features.add_(source[part]), attention, out=target[part])
+        source = target
+    for features, part in next_layer(model.conv_2, trunk):
+        joined = torch.cat([shallow[part], features, early[part], first[part]], 1)
+        second[part].copy_(model.conv_cat(joined))
+    last, shuffle = model.upsampler
+
+    def finish(part: Box) -> Tensor:
+        return pixel_shuffle(convolve(last, second[part.grown(1)]), shuffle.upscale_factor)
+
+    return gather(keep, shuffle.upscale_factor, keep.parts(), finish)
+
+
 # For each architecture, its form and the layers that this expects, spelt by `_letter`.
 _FORMS = {
     "spandrel.SRVGGNetCompact": (_compact, "(CP)+CS"),
     "spandrel.RRDBNet": (_esrgan, "C(((CL){4}C){3})+C(UCL)*CLC"),
+    "spandrel.SPAN": (_span, "....C((....C){3}IL){6}.....CCS"),
 }

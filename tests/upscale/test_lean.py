@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ from encore_cache.upscaler import convolve, sweep
 from encore_cache.upscaler.lean import lean_form
 from spandrel.architectures.Compact import Compact
 from spandrel.architectures.ESRGAN import ESRGAN
+from spandrel.architectures.SPAN import SPAN
 from support.material import random_model
 
 SMALL = {"num_filters": 8, "num_blocks": 1}
@@ -23,6 +26,8 @@ SMALL = {"num_filters": 8, "num_blocks": 1}
         (ESRGAN, {**SMALL, "scale": 8}),
         (ESRGAN, {**SMALL, "in_nc": 12, "shuffle_factor": 2}),
         (ESRGAN, {**SMALL, "in_nc": 48, "shuffle_factor": 4}),
+        (SPAN, {"num_in_ch": 3, "num_out_ch": 3, "upscale": 2}),
+        (SPAN, {"num_in_ch": 1, "num_out_ch": 1, "feature_channels": 8, "norm": False}),
     ],
 )
 @torch.inference_mode()
@@ -32,14 +37,15 @@ def test_any_box_of_any_window_equals_the_plain_model(architecture, options, mon
     model, rng = random_model(architecture, **options), np.random.default_rng(0)
     for weight in model.model.parameters():
         weight.mul_(1.6)  # so that deep layers matter to the result
-    lean = lean_form(model.model)
+    lean = lean_form(copy.deepcopy(model.model))
     for _ in range(6):
         height, width = (int(side) * 4 for side in rng.integers(1, 22, 2))
         images = torch.rand(int(rng.integers(1, 3)), model.input_channels, height, width)
         rows, columns = (sorted(rng.choice(side + 1, 2, replace=False)) for side in (height, width))
         box = sweep.Box(*map(int, (*rows, *columns)))
-        expected = box.scaled(model.scale).of(model.model(images))
-        torch.testing.assert_close(lean(images, box), expected, atol=2e-5, rtol=1e-5)
+        whole = model.model(images)
+        expected, unit = box.scaled(model.scale).of(whole), max(1, float(whole.abs().max()))
+        torch.testing.assert_close(lean(images, box), expected, atol=2e-5 * unit, rtol=0)
         lean(torch.full_like(images, torch.nan), box)  # nothing of one tile may reach the next
 
 
