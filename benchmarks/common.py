@@ -1,5 +1,6 @@
 """What the benchmarks share. Importing it puts the tests' support package on the path."""
 
+import re
 import statistics
 import sys
 import threading
@@ -67,10 +68,13 @@ class Peak:
 
     def _now(self) -> int:
         try:
-            info = self._process.memory_info()
-        except psutil.Error:
+            if not (self._anonymous and psutil.LINUX):
+                return int(self._process.memory_info().rss)
+            # psutil lumps shared anonymous mappings, which hold the bands, with mapped files.
+            status = Path(f"/proc/{self._process.pid}/status").read_text()
+        except (psutil.Error, OSError):
             return 0
-        return int(info.rss - (getattr(info, "shared", 0) if self._anonymous else 0))
+        return 1024 * sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", status)))
 
     def _watch(self) -> None:
         while not self._done.wait(0.01):
