@@ -37,15 +37,16 @@ def test_any_box_of_any_window_equals_the_plain_model(architecture, options, mon
     model, rng = random_model(architecture, **options), np.random.default_rng(0)
     for weight in model.model.parameters():
         weight.mul_(1.6)  # so that deep layers matter to the result
+    if architecture is SPAN:
+        model.model.img_range = 2  # at 255, random weights give values far outside 0..1
     lean = lean_form(copy.deepcopy(model.model))
     for _ in range(6):
         height, width = (int(side) * 4 for side in rng.integers(1, 22, 2))
         images = torch.rand(int(rng.integers(1, 3)), model.input_channels, height, width)
         rows, columns = (sorted(rng.choice(side + 1, 2, replace=False)) for side in (height, width))
         box = sweep.Box(*map(int, (*rows, *columns)))
-        whole = model.model(images)
-        expected, unit = box.scaled(model.scale).of(whole), max(1, float(whole.abs().max()))
-        torch.testing.assert_close(lean(images, box), expected, atol=2e-5 * unit, rtol=0)
+        expected = box.scaled(model.scale).of(model.model(images))
+        torch.testing.assert_close(lean(images, box), expected, atol=2e-5, rtol=1e-5)
         lean(torch.full_like(images, torch.nan), box)  # nothing of one tile may reach the next
 
 
