@@ -152,9 +152,8 @@ def test_a_killed_upscale_resumes_from_its_finished_tiles(encore):
         process.kill()
         process.wait()
     assert not Path("out/a.png").exists()
-    assert re.search(
-        r"\b[89] of 24 tiles reused", encore(*arguments).out
-    )  # the last may be cut off
+    # The kill may cut off the ninth tile's write.
+    assert re.search(r"\b[89] of 24 tiles reused", encore(*arguments).out)
     encore(*arguments, "--cache", "off", "-o", "b.png")
     assert Path("out/a.png").read_bytes() == Path("b.png").read_bytes()
 

@@ -99,10 +99,6 @@ class SeaweedFS:
                 self.client.put_object(Bucket=BUCKET, Key="ready", Body=os.urandom(100_000))
             return True
 
-    def names(self, prefix):
-        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=prefix)
-        return [item["Key"] for page in pages for item in page.get("Contents", ())]
-
 
 class Proxy:
     """Each request reaches the server `delay` seconds late, or with `hang` never."""
