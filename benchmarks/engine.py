@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from cases import Case, peak_rate
 from common import duration, header, row, timed
-from encore_cache.upscaler.device import Device
+from encore_cache.upscaler.model.device import Device
 from support.jobs import upscale
 from support.material import psnr
 from support.stores import open_store

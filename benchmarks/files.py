@@ -14,14 +14,14 @@ from pathlib import Path
 import numpy as np
 import pyvips
 from common import MB, Peak, duration, header, median_time, row, warm_memory
-from encore_cache.upscaler.device import Device
-from encore_cache.upscaler.engine import Engine
-from encore_cache.upscaler.files import FileProduct
-from encore_cache.upscaler.formats import Profile
-from encore_cache.upscaler.job import Job
+from encore_cache.upscaler.cached.engine import Engine
+from encore_cache.upscaler.cached.job import Job
+from encore_cache.upscaler.cached.request import Request
+from encore_cache.upscaler.cached.to_files import FileProduct
+from encore_cache.upscaler.files.formats import Profile
+from encore_cache.upscaler.model.device import Device
+from encore_cache.upscaler.model.starter import STARTER_MODEL
 from encore_cache.upscaler.options import Options
-from encore_cache.upscaler.serve import Request
-from encore_cache.upscaler.starter import STARTER_MODEL
 from safetensors.torch import save_file
 from support import material
 from support.comfy import Server, node, shown, upscale_graph

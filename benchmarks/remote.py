@@ -14,8 +14,8 @@ from encore_cache.cache_backend.entries import Blob
 from encore_cache.cache_backend.remote import records
 from encore_cache.cache_backend.remote.bucket import Bucket
 from encore_cache.cache_backend.store import Store
-from encore_cache.upscaler.model_file import load_model
-from encore_cache.upscaler.starter import STARTER_MODEL
+from encore_cache.upscaler.model.loading import load_model
+from encore_cache.upscaler.model.starter import STARTER_MODEL
 from support import material, s3
 from support.comfy import free_port
 from support.farm import run_farm

@@ -12,8 +12,9 @@ import diskcache
 import safetensors.torch
 import torch
 from common import duration, header, median_time, row, timed, warm_memory
-from encore_cache.cache_backend import index, reports
+from encore_cache.cache_backend import reports
 from encore_cache.cache_backend.entries import Blob, Manifest, Save
+from encore_cache.cache_backend.local import index
 from support import stress
 from support.stores import open_store, read_all, subject, value_of
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from . import index
 from .entries import Source, Subject
+from .local import index
 
 COUNTERS = (
     "lookups",

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from . import index
-from .disk import Disk
+from .local import index
+from .local.disk import Disk
 
 if TYPE_CHECKING:
     from .remote.tier import RemoteTier

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any
 
-from . import index
 from .journal import COUNTERS, DAY_COUNTER
 from .keys import differing_parts
+from .local import index
 from .store import Store
 from .units import format_seconds, format_size
 

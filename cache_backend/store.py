@@ -9,19 +9,19 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from . import index
 from .background import Worker
-from .database import FAILURES
-from .disk import Disk
 from .entries import Blob, Bytes, Change, DamagedError, Manifest, Save, Subject, Tile
 from .journal import DAY_COUNTER
 from .keys import digest
+from .local import index
+from .local.database import FAILURES
+from .local.disk import Disk
+from .local.upkeep import Upkeep
 from .machine import Machine
 from .memory import LARGEST_HOT_VALUE, MemoryTier
 from .notes import Notes
 from .policies import Policy
 from .settings import Settings
-from .upkeep import Upkeep
 from .writer import Receipt, Write, Writer, declined
 
 if TYPE_CHECKING:

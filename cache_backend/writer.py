@@ -7,8 +7,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from .background import Worker
-from .disk import Disk
 from .entries import Manifest, Save, StoreError, Tile
+from .local.disk import Disk
 from .memory import MemoryTier
 
 _PATIENCE_SECONDS = 30

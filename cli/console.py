@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from tqdm import tqdm
 
-from ..upscaler.outcome import printable
+from ..upscaler.cached.outcome import printable
 
 
 def say(text: str) -> None:

@@ -5,11 +5,11 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 
-from ..cache_backend.database import FAILURES
+from ..cache_backend.local.database import FAILURES
 from ..cache_backend.reports import ORDERS
 from ..cache_backend.settings import DEFINITIONS, SettingError
 from ..upscaler import options
-from ..upscaler.formats import DEFAULT_QUALITY, FORMATS
+from ..upscaler.files.formats import DEFAULT_QUALITY, FORMATS
 from . import config, inspect, maintain, upscale
 from .console import complain
 

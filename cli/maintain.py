@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 import sys
 
-from ..cache_backend import maintenance
+from ..cache_backend.local import maintenance
 from ..cache_backend.units import format_size
 from .console import answer, complain, progress_bar
 from .home import open_store

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ..cache_backend.keys import Key, digest_json
 from ..cache_backend.store import Hit, Store
-from ..upscaler.files import FileProduct
-from ..upscaler.formats import Profile
-from ..upscaler.names import Names
+from ..upscaler.cached.names import Names
+from ..upscaler.cached.outcome import Outcome
+from ..upscaler.cached.to_files import FileProduct
+from ..upscaler.files.formats import Profile
 from ..upscaler.options import REVISION, Options
-from ..upscaler.outcome import Outcome
 from ..upscaler.pixels import Shape
 
 # They turn the files into pixels and weights, and so decide which key a pair of files leads to.

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..upscaler.formats import FORMATS
+from ..upscaler.files.formats import FORMATS
 from ..upscaler.options import UpscaleError
 
 # A file with such a name is meant as an image, so one that cannot be read is worth a report.

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 
 from ..cache_backend.keys import digest_file
 from ..cache_backend.store import Store
-from ..upscaler.files import FileProduct
-from ..upscaler.formats import Profile
-from ..upscaler.names import Names
+from ..upscaler.cached.names import Names
+from ..upscaler.cached.outcome import Outcome
+from ..upscaler.cached.to_files import FileProduct
+from ..upscaler.files.formats import Profile
+from ..upscaler.model.starter import STARTER_MODEL
 from ..upscaler.options import NotAnImageError, Options, UpscaleError
-from ..upscaler.outcome import Outcome
-from ..upscaler.starter import STARTER_MODEL
 from .console import complain, progress_bar, say
 from .home import open_store
 from .shortcut import Shortcuts
 from .targets import IMAGE_SUFFIXES, Targets
 
 if TYPE_CHECKING:
-    from ..upscaler.engine import Engine
+    from ..upscaler.cached.engine import Engine
 
 _TIDY_SECONDS = 0.03
 
@@ -91,7 +91,7 @@ class _Batch:
 
     def upscale(self, source: Path, targets: Targets) -> tuple[Path, Outcome]:
         if source.suffix.lower() not in IMAGE_SUFFIXES:
-            from ..upscaler.decode import identify
+            from ..upscaler.files.decode import identify
 
             identify(source)  # before a video that lies in the folder is read to its end
         digests = digest_file(source), self._model_digest
@@ -103,13 +103,13 @@ class _Batch:
         return path, outcome
 
     def _serve(self, source: Path, digests: tuple[str, str], names: Names, path: Path) -> Outcome:
-        from ..upscaler.decode import read_image
+        from ..upscaler.files.decode import read_image
 
         picture = read_image(source)
         unchanged = digest_file(source) == digests[0]
 
-        from ..upscaler.job import Job
-        from ..upscaler.serve import Request
+        from ..upscaler.cached.job import Job
+        from ..upscaler.cached.request import Request
 
         job = Job(self._engine, picture.frames)
         profile = dataclasses.replace(self._profile, source_depth=picture.depth, icc=picture.icc)
@@ -122,9 +122,9 @@ class _Batch:
 
     @cached_property
     def _engine(self) -> "Engine":
-        from ..upscaler.device import Device
-        from ..upscaler.engine import Engine
-        from ..upscaler.model_file import load_model
+        from ..upscaler.cached.engine import Engine
+        from ..upscaler.model.device import Device
+        from ..upscaler.model.loading import load_model
 
         try:
             model = load_model(self._model)

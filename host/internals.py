@@ -26,7 +26,7 @@ import nodes
 from ..cache_backend.file_digests import FileState
 from ..cache_backend.keys import digest_json
 from ..cache_backend.policies import Policy
-from ..upscaler.device import is_out_of_memory
+from ..upscaler.model.device import is_out_of_memory
 
 _log = logging.getLogger("encore")
 

@@ -12,7 +12,7 @@ from server import PromptServer
 from ..cache_backend import settings
 from ..cache_backend.runs import Runs
 from ..cache_backend.store import Store
-from ..upscaler.outcome import printable
+from ..upscaler.cached.outcome import printable
 from . import internals
 
 _log = logging.getLogger("encore")

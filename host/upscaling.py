@@ -18,19 +18,19 @@ from comfy_execution.graph_utils import is_link
 from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
-from ..upscaler.arrays import ArrayProduct
-from ..upscaler.device import Device
-from ..upscaler.engine import Engine
-from ..upscaler.files import FileProduct
-from ..upscaler.formats import FORMATS, Profile
-from ..upscaler.job import Job
-from ..upscaler.names import Names
+from ..upscaler.cached.engine import Engine
+from ..upscaler.cached.job import Job
+from ..upscaler.cached.names import Names
+from ..upscaler.cached.outcome import Outcome
+from ..upscaler.cached.request import Product, Request
+from ..upscaler.cached.to_array import ArrayProduct
+from ..upscaler.cached.to_files import FileProduct
+from ..upscaler.files.formats import FORMATS, Profile
+from ..upscaler.model.device import Device
 from ..upscaler.options import Options, UpscaleError
-from ..upscaler.outcome import Outcome
-from ..upscaler.serve import Product, Request
 from . import internals, runtime
-from .reasons import RERUN, Row
-from .record import record_of
+from .report.record import record_of
+from .report.rows import RERUN, Row
 
 # The node behind each socket whose file name can be told, and the input that holds the name.
 _LOADERS = {"image": ("LoadImage", "image"), "upscale_model": ("UpscaleModelLoader", "model_name")}

@@ -5,9 +5,10 @@ from pathlib import Path
 import folder_paths
 from comfy_api.latest import ComfyExtension, io
 
-from ..host import internals, routes
+from ..host import internals
+from ..host.http import routes
 from ..host.persist.setup import switch_on
-from ..upscaler.starter import STARTER_MODEL
+from ..upscaler.model.starter import STARTER_MODEL
 from .inspect import EncoreInspect
 from .stats import EncoreCacheStats
 from .upscale import EncoreUpscale

@@ -4,7 +4,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..host import inspector, record
+from ..host.report import inspector, record
 
 
 class EncoreInspect(io.ComfyNode):

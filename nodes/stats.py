@@ -4,7 +4,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..host import overview
+from ..host.http import overview
 
 
 class EncoreCacheStats(io.ComfyNode):

@@ -5,7 +5,7 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..host import upscaling
-from ..upscaler.formats import DEFAULT_QUALITY, FORMATS, Profile
+from ..upscaler.files.formats import DEFAULT_QUALITY, FORMATS, Profile
 from ..upscaler.options import Options
 from . import sockets
 

@@ -1,7 +1,7 @@
 """Pruning the remote by age, as a lifecycle rule would."""
 
 from ..entries import StoreError
-from ..maintenance import Progress, Removal
+from ..local.maintenance import Progress, Removal
 from ..settings import Settings
 from . import records
 from .bucket import Bucket, translate

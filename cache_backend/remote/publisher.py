@@ -6,8 +6,8 @@ import time
 from dataclasses import dataclass, field
 from multiprocessing.pool import ThreadPool
 
-from ..disk import Disk
 from ..entries import Blob, DamagedError
+from ..local.disk import Disk
 from . import records
 from .bucket import RefusedError, translate
 from .link import Link

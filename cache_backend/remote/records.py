@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..entries import Blob, Bytes, Manifest, Tile
-from ..index import seal
 from ..keys import digest_json
+from ..local.index import seal
 
 FOLDER = (
     "encore-1"  # a new format gets a new folder, so that old and new workers can share a bucket

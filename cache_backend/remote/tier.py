@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from .. import index
-from ..disk import Disk
 from ..entries import Blob, Bytes, Manifest, Save, Subject, Tile
 from ..keys import digest, digest_json
+from ..local import index
+from ..local.disk import Disk
 from ..writer import Receipt, Writer
 from . import records
 from .bucket import Bucket, RemoteError

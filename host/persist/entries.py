@@ -17,8 +17,8 @@ from ...cache_backend.keys import Key, digest_json
 from ...cache_backend.store import Hit, Store
 from ...cache_backend.store import Read as ReadBlob
 from ...cache_backend.writer import Write
-from ...upscaler.thumbnail import SIDE, encode_thumbnail
-from ..reasons import Saved
+from ...upscaler.files.thumbnail import SIDE, encode_thumbnail
+from ..report.rows import Saved
 from . import codec
 from .lineage import Origin
 from .reads import Answers, Read

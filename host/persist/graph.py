@@ -10,7 +10,7 @@ from comfy_execution.graph_utils import is_link
 import nodes
 
 from ...cache_backend.keys import digest_json
-from ..reasons import RERUN
+from ..report.rows import RERUN
 from .trust import Packs, Trust, trust_of
 
 Link = tuple[str, int]

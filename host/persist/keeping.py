@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Container
 
 from ...cache_backend.keys import digest_json
-from ..reasons import Row
-from ..record import Record
+from ..report.record import Record
+from ..report.rows import Row
 from .codec import Flattened, LiveValueError
 from .entries import Entries, is_worth_keeping
 from .execution import Execution

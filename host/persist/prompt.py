@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..record import Record
+from ..report.record import Record
 from . import environment
 from .entries import Entries
 from .execution import Execution

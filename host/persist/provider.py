@@ -15,7 +15,7 @@ from comfy_execution.progress import get_progress_state
 from comfy_execution.utils import get_executing_context
 
 from ...cache_backend.store import Store
-from ..record import record_of
+from ..report.record import record_of
 from .entries import Entries
 from .execution import Execution
 from .graph import Graph, Kind

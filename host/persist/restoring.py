@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from ...cache_backend.units import format_seconds
-from ..reasons import RERUN, Row
-from ..record import Record
+from ..report.record import Record
+from ..report.rows import RERUN, Row
 from .entries import Entries
 from .expected import Expected
 from .graph import Graph

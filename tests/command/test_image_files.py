@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import pyvips
-from encore_cache.upscaler import encode
+from encore_cache.upscaler.files import encode
 from PIL import Image, ImageCms, ImageOps
 from safetensors.torch import save_file
 from support.material import photo, psnr, random_model, shared

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from encore_cache.upscaler import formats, runner
+from encore_cache.upscaler.files import formats
+from encore_cache.upscaler.model import runner
 from PIL import Image
 from safetensors.torch import save_file
 from support.comfy import wait_for

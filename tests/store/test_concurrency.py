@@ -2,8 +2,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from encore_cache.cache_backend import maintenance, reports
+from encore_cache.cache_backend import reports
 from encore_cache.cache_backend.entries import Blob
+from encore_cache.cache_backend.local import maintenance
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule

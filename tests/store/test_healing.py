@@ -5,8 +5,9 @@ import sqlite3
 import subprocess
 
 import pytest
-from encore_cache.cache_backend import database, maintenance, reports, schema
+from encore_cache.cache_backend import reports
 from encore_cache.cache_backend.entries import DamagedError, StoreError
+from encore_cache.cache_backend.local import database, maintenance, schema
 from support.platforms import posix_only
 from support.stores import World, blob_files, flip_a_bit, has, open_store, put, subject
 from support.stress import check_consistent

@@ -1,7 +1,8 @@
 import pytest
-from encore_cache.cache_backend import maintenance, reports
+from encore_cache.cache_backend import reports
 from encore_cache.cache_backend.draft import Draft
 from encore_cache.cache_backend.entries import Blob, Source
+from encore_cache.cache_backend.local import maintenance
 from encore_cache.cache_backend.machine import Machine
 from support.stores import World, blob_files, has, put, subject, value_of
 from support.stress import check_consistent

@@ -14,7 +14,7 @@ from encore_cache.cache_backend.remote import link, records
 from encore_cache.cache_backend.remote.bucket import Bucket
 from encore_cache.cache_backend.remote.expiry import prune_remote
 from encore_cache.cli.main import main
-from encore_cache.upscaler.network import Network
+from encore_cache.upscaler.model.network import Network
 from support import s3
 from support.comfy import wait_for
 from support.farm import run_farm

@@ -2,12 +2,12 @@
 
 import numpy as np
 import torch
-from encore_cache.upscaler.arrays import ArrayProduct
-from encore_cache.upscaler.device import Device
-from encore_cache.upscaler.engine import Engine
-from encore_cache.upscaler.job import Job
+from encore_cache.upscaler.cached.engine import Engine
+from encore_cache.upscaler.cached.job import Job
+from encore_cache.upscaler.cached.request import Request
+from encore_cache.upscaler.cached.to_array import ArrayProduct
+from encore_cache.upscaler.model.device import Device
 from encore_cache.upscaler.options import Options
-from encore_cache.upscaler.serve import Request
 
 CPU = Device(torch.device("cpu"))
 LEVEL = 1 / 65535

@@ -8,9 +8,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from encore_cache.cache_backend import index, maintenance, reports
+from encore_cache.cache_backend import reports
 from encore_cache.cache_backend.draft import Draft
 from encore_cache.cache_backend.entries import Blob, Manifest, Tile
+from encore_cache.cache_backend.local import index, maintenance
 
 from .stores import blob_files, has, open_store, put, subject, value_of
 

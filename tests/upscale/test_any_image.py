@@ -3,10 +3,11 @@ import mmap
 import numpy as np
 import pytest
 from encore_cache.cache_backend import machine
-from encore_cache.upscaler import canvas, network
-from encore_cache.upscaler.model_file import load_model
+from encore_cache.upscaler.model import network
+from encore_cache.upscaler.model.loading import load_model
+from encore_cache.upscaler.model.starter import STARTER_MODEL
 from encore_cache.upscaler.options import UpscaleError
-from encore_cache.upscaler.starter import STARTER_MODEL
+from encore_cache.upscaler.tiling import canvas
 from PIL import Image
 from spandrel.architectures.Compact import Compact
 from support.jobs import LEVEL, noise, upscale

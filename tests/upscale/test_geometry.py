@@ -2,12 +2,12 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from encore_cache.upscaler.canvas import fill
-from encore_cache.upscaler.grid import spans
 from encore_cache.upscaler.pixels import paint
-from encore_cache.upscaler.plan import Reach, plan_for
-from encore_cache.upscaler.resize import Axis, resize
-from encore_cache.upscaler.stitch import stitch
+from encore_cache.upscaler.tiling.canvas import fill
+from encore_cache.upscaler.tiling.grid import spans
+from encore_cache.upscaler.tiling.plan import Reach, plan_for
+from encore_cache.upscaler.tiling.resize import Axis, resize
+from encore_cache.upscaler.tiling.stitch import stitch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -66,7 +66,7 @@ def test_resizing_in_pieces_equals_pillow_on_the_whole(case, new_height, new_wid
     grid, height, width = case
     image = random_image(height, width, 1)
     pieces = resize(pieces_of(grid, image), Axis(height, 0, new_height), Axis(width, 0, new_width))
-    with patch("encore_cache.upscaler.resize._COLUMNS", 23):
+    with patch("encore_cache.upscaler.tiling.resize._COLUMNS", 23):
         result = fill(np.zeros((2, new_height, new_width, 1), "u2"), pieces)
     for frame, got in zip(image, result, strict=True):
         whole = Image.fromarray(frame[..., 0].astype("f")).resize(

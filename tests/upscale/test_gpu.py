@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from encore_cache.upscaler.device import Device
-from encore_cache.upscaler.identity import model_digest
+from encore_cache.upscaler.model.device import Device
+from encore_cache.upscaler.model.identity import model_digest
 from support.jobs import upscale
 from support.material import photo, psnr, real_model
 

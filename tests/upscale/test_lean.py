@@ -3,8 +3,8 @@ import copy
 import numpy as np
 import pytest
 import torch
-from encore_cache.upscaler import convolve, sweep
-from encore_cache.upscaler.lean import lean_form
+from encore_cache.upscaler.fast import convolve, strips
+from encore_cache.upscaler.fast.convnets import lean_form
 from spandrel.architectures.Compact import Compact
 from spandrel.architectures.ESRGAN import ESRGAN
 from spandrel.architectures.SPAN import SPAN
@@ -32,7 +32,7 @@ SMALL = {"num_filters": 8, "num_blocks": 1}
 )
 @torch.inference_mode()
 def test_any_box_of_any_window_equals_the_plain_model(architecture, options, monkeypatch):
-    monkeypatch.setattr(sweep, "_PIXELS_PER_THREAD", 300)
+    monkeypatch.setattr(strips, "_PIXELS_PER_THREAD", 300)
     monkeypatch.setattr(convolve, "_LEAST_PIXELS", 100)
     model, rng = random_model(architecture, **options), np.random.default_rng(0)
     for weight in model.model.parameters():
@@ -44,7 +44,7 @@ def test_any_box_of_any_window_equals_the_plain_model(architecture, options, mon
         height, width = (int(side) * 4 for side in rng.integers(1, 22, 2))
         images = torch.rand(int(rng.integers(1, 3)), model.input_channels, height, width)
         rows, columns = (sorted(rng.choice(side + 1, 2, replace=False)) for side in (height, width))
-        box = sweep.Box(*map(int, (*rows, *columns)))
+        box = strips.Box(*map(int, (*rows, *columns)))
         expected = box.scaled(model.scale).of(model.model(images))
         torch.testing.assert_close(lean(images, box), expected, atol=2e-5, rtol=1e-5)
         lean(torch.full_like(images, torch.nan), box)  # nothing of one tile may reach the next

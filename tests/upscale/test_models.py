@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
-from encore_cache.upscaler.identity import model_digest
-from encore_cache.upscaler.model_file import load_model
+from encore_cache.upscaler.model.identity import model_digest
+from encore_cache.upscaler.model.loading import load_model
+from encore_cache.upscaler.model.runner import Runner
+from encore_cache.upscaler.model.starter import STARTER_MODEL
 from encore_cache.upscaler.options import Options, UpscaleError
-from encore_cache.upscaler.plan import Reach, choose_plan
-from encore_cache.upscaler.runner import Runner
-from encore_cache.upscaler.starter import STARTER_MODEL
+from encore_cache.upscaler.tiling.plan import Reach, choose_plan
 from PIL import Image
 from spandrel import ModelTiling, SizeRequirements
 from spandrel.architectures import ESRGAN, RCAN, SPAN, DRUNet, FFTformer, SwinIR

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import torch
 from encore_cache.cache_backend import reports
-from encore_cache.upscaler import network, runner, tiles
-from encore_cache.upscaler.names import Names
+from encore_cache.upscaler.cached import tiles
+from encore_cache.upscaler.cached.names import Names
+from encore_cache.upscaler.model import network, runner
 from encore_cache.upscaler.options import UpscaleError
 from support.jobs import CPU, LEVEL, noise, upscale
 from support.material import random_model, untiled

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from encore_cache.upscaler import swin
-from encore_cache.upscaler.device import Device
-from encore_cache.upscaler.network import Network
+from encore_cache.upscaler.fast import swin
+from encore_cache.upscaler.model.device import Device
+from encore_cache.upscaler.model.network import Network
 from spandrel.architectures.SwinIR import SwinIR
 from support.material import random_model
 

@@ -2,10 +2,10 @@ import io
 
 import numpy as np
 import pytest
-from encore_cache.upscaler.files import FileProduct
-from encore_cache.upscaler.formats import Profile
+from encore_cache.upscaler.cached.to_files import FileProduct
+from encore_cache.upscaler.files.formats import Profile
+from encore_cache.upscaler.files.vips import pyvips
 from encore_cache.upscaler.pixels import Piece
-from encore_cache.upscaler.vips import pyvips
 from PIL import Image
 
 

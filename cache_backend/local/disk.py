@@ -1,0 +1,143 @@
+"""The index and the blob files, changed together.
+
+Files get their names, and lose them, only under the index's write lock. So no process can delete
+a blob between another's rename and its commit, and under that lock any file without a row is an
+orphan. Files are deleted before the commit, which lets a clean-up commit on a full disk; a crash
+in between leaves a row without a file, which reads as a miss.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from sqlite3 import Connection
+from typing import Any, TypeVar
+
+from ..entries import Blob, Save, StoreError
+from ..journal import Journal
+from ..machine import Machine
+from ..settings import Settings
+from ..units import format_size
+from . import index
+from .blobs import BlobFolder, discard
+from .database import FAILURES, Database
+from .eviction import Budget, Eviction, evict
+
+T = TypeVar("T")
+
+
+class Disk:
+    def __init__(self, settings: Settings, machine: Machine) -> None:
+        self.settings = settings
+        self.machine = machine
+        self.journal = Journal()
+        self.blobs = BlobFolder(settings.cache_dir)
+        self.database = Database(
+            settings.cache_dir,
+            read_only=settings.read_only,
+            was_used=self.blobs.was_used,
+            on_rebuild=lambda: self.journal.count(index_rebuilds=1, corrupted=1),
+        )
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[tuple[Connection, Journal]]:
+        """A transaction that first writes the journal, and a journal of counts that go with it."""
+        with self.journal.draining() as page, self.database.writing() as db:
+            page.write_uses(db, self.machine.clock())
+            yield db, page
+            index.add_counts(db, page.counts())
+            self.journal.commit(db)
+
+    def query(self, find: Callable[[Connection, Any], T], argument: object) -> T | None:
+        """Run a lookup on the index. None if the index cannot be read."""
+        with contextlib.suppress(*FAILURES), self.database.reading() as db:
+            return find(db, argument)
+        return None
+
+    def write_journal(self) -> None:
+        if self.journal:
+            with self.changing():
+                pass
+
+    def save(self, save: Save) -> None:
+        """Write all of it or none, and evict what it takes to stay within the limits."""
+        new = [b for b in save.data if not (self.blobs.exists(b) and self.blobs.is_intact(b))]
+        self._clear_disk_for(sum(blob.size for blob in new))
+        staged: dict[Blob, str] = {}
+        try:
+            for blob in new:
+                staged[blob] = self.blobs.stage(save.data[blob])
+            with self.changing() as (db, page):
+                self._index(db, page, save)
+                for blob, data in save.data.items():
+                    if blob in staged:
+                        self.blobs.place(staged[blob], blob)
+                        del staged[blob]
+                    elif not self.blobs.exists(blob):  # evicted since the look above
+                        staged[blob] = self.blobs.stage(data)
+                        self.blobs.place(staged[blob], blob)
+        finally:
+            for path in staged.values():
+                discard(path)
+
+    def remove(self, key: str) -> bool:
+        with self.changing() as (db, _):
+            entry = index.entry_id(db, key)
+            if entry is not None:
+                self.delete_files(index.remove(db, entry))
+        return entry is not None
+
+    def drop_if_damaged(self, blob: Blob) -> bool:
+        """Judged under the write lock: to a reader, a blob evicted in mid-read looks damaged."""
+        with self.changing() as (db, page):
+            damaged = index.has_blob(db, blob.digest) and not self.blobs.is_intact(blob)
+            if damaged:
+                page.count(corrupted=index.remove_blob(db, blob.digest))
+                self.blobs.delete(blob.digest)
+        return damaged
+
+    def budget(self, db: Connection, incoming: int = 0) -> Budget:
+        """The limits, tightened where giving up entries can restore `min_free`."""
+        budget = Budget.of(self.settings, self.machine.clock())
+        room = index.totals(db)[1] - self._shortfall(incoming)
+        return dataclasses.replace(budget, size=min(budget.size, room)) if room >= 0 else budget
+
+    def carry_out(self, evictions: Iterable[Eviction], page: Journal) -> list[Eviction]:
+        done = list(evictions)
+        page.count(evicted=len(done))
+        self.delete_files(name for eviction in done for name in eviction.freed)
+        return done
+
+    def delete_files(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.blobs.delete(name)
+
+    def _shortfall(self, incoming: int) -> float:
+        return incoming + self.settings.min_free - self.machine.free_space(self.settings.cache_dir)
+
+    def _clear_disk_for(self, incoming: int) -> None:
+        if not incoming or self._shortfall(incoming) <= 0:
+            return
+        with self.changing() as (db, page):
+            self.carry_out(evict(db, self.budget(db, incoming)), page)
+        if self._shortfall(incoming) > 0:
+            least = format_size(self.settings.min_free)
+            raise StoreError(f"the disk has under {least} free (min_free)")
+
+    def _index(self, db: Connection, page: Journal, save: Save) -> None:
+        earlier = [] if save.manifest is None else set(save.manifest.blobs) - set(save.data)
+        if not all(index.has_blob(db, blob.digest) for blob in earlier):
+            raise StoreError("its first tiles were removed while it was being built")
+        now = self.machine.clock()
+        entry = index.add(db, save, now)
+        freed = []
+        if save.manifest is not None:
+            page.count(writes=1)
+            freed += index.release(db, entry, keep=save.manifest.blobs)
+        if save.replaces is not None and (draft := index.entry_id(db, save.replaces)) is not None:
+            freed += index.remove(db, draft)
+        budget = Budget.of(self.settings, now)
+        evictions = list(evict(db, budget, spare=entry))
+        if budget.is_exceeded(db):
+            raise StoreError("pinned entries leave no room for it")
+        self.delete_files(freed)
+        self.carry_out(evictions, page)

@@ -1,0 +1,1 @@
+"""The routes under /encore/, and what they read and change."""

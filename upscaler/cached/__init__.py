@@ -1,0 +1,1 @@
+"""One upscale request, answered from the store where that is possible."""

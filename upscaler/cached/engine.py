@@ -1,0 +1,84 @@
+"""A model made ready for jobs: its device, precision, identity, and what is known of its ways."""
+
+from functools import cached_property
+from pathlib import Path
+
+from spandrel import ImageModelDescriptor
+
+from ...cache_backend.keys import digest_json
+from ...cache_backend.store import Store
+from ..model.device import Device
+from ..model.identity import is_patched, model_digest
+from ..model.runner import Runner
+from ..options import REVISION, Options, UpscaleError
+from ..tiling.plan import Plan, Reach, choose_plan
+
+
+class Engine:
+    """Serves any number of jobs, as long as nothing changes the model in between."""
+
+    def __init__(
+        self,
+        model: ImageModelDescriptor,
+        device: Device,
+        options: Options,
+        store: Store | None,
+        spill_folder: Path | None = None,
+    ) -> None:
+        if not isinstance(model, ImageModelDescriptor):
+            raise UpscaleError("The model is missing, or is not one that turns image into image.")
+        self.model = model
+        self.options = options
+        self.spill_folder = spill_folder
+        self.runner = Runner(model, device, device.precision_for(model, options.precision))
+        self.uncached: str | None = None  # why the store is not used
+        if options.cache == "off":
+            self.uncached = "cache is off"
+        elif store is None:
+            self.uncached = "the store is unavailable, see the log"
+        elif is_patched(model):
+            self.uncached = "another node has patched the model"
+        self.store = None if self.uncached else store
+
+    @cached_property
+    def recipe(self) -> dict[str, str]:
+        """All that a tile depends on, but for its pixels."""
+        return {
+            "model": model_digest(self.model),
+            "precision": self.runner.precision,
+            "device": self.runner.device.where.type,
+            "revision": str(REVISION),
+        }
+
+    @cached_property
+    def reach(self) -> Reach:
+        note = digest_json(["reach", self.recipe])
+        if self.store is not None:
+            self.store.notes.gather([note], _is_reach)
+            if known := self.store.notes.recall(note):
+                return Reach(*known)
+            self.store.notes.remember(note, self.runner.reach, shared=True)
+        return self.runner.reach
+
+    def plan(self, longest_side: int) -> Plan:
+        kind = self.runner.device.where.type
+        return choose_plan(self.model, kind, self.options, longest_side, lambda: self.reach)
+
+    def recall_splits(self, plans: str) -> None:
+        """Start as the last job with these plans ended. `refresh` tries whole tiles again."""
+        known = None
+        if self.store is not None and self.options.cache == "use":
+            known = self.store.notes.recall(digest_json(["splits", self.recipe, plans]))
+        self.runner.splits = known["splits"] if known else 0
+
+    def remember_splits(self, plans: str) -> None:
+        if self.store is not None and (self.runner.splits or self.options.cache == "refresh"):
+            note = digest_json(["splits", self.recipe, plans])
+            self.store.notes.remember(note, {"splits": self.runner.splits})
+
+
+def _is_reach(note: object) -> bool:
+    match note:
+        case [int(pixels), bool()]:
+            return 0 <= pixels <= 64
+    return False
