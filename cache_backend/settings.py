@@ -1,62 +1,65 @@
 """Settings: a flag beats ENCORE_<NAME>, which beats the settings file, which beats the default."""
 
-import configparser
 import difflib
 import math
 import os
 import re
-import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args, get_type_hints
 
-from . import units
+from . import settings_file, units
+from .settings_file import FILE_NAME, SettingError, normal_name
+from .units import Unreadable, unquoted
 
-FILE_NAME = "settings.ini"
-_SECTION = "encore"
+__all__ = ["DEFINITIONS", "FILE_NAME", "SettingError", "Settings", "normal_name"]
+
+RESUME = ("ask", "auto", "off")
+
+Names = tuple[str, ...]
 
 
-class SettingError(ValueError):
-    """A setting that makes no sense. The message names it, and where it came from."""
+class BadValue(SettingError):
+    """A value that one setting cannot have. `problem` has the code of the cause."""
 
-
-@dataclass(frozen=True)
-class Settings:
-    cache_dir: Path
-    max_size: float
-    min_free: float
-    max_entries: float
-    ttl: float
-    memory_size: float
-    read_only: bool
-    audit: float
-    persist: bool
-    trusted_packs: tuple[str, ...]
-    remote: str
-    remote_read_only: bool
+    def __init__(self, name: str, text: str, where: str, problem: Unreadable) -> None:
+        shown = "that" if name == "remote" else repr(text)  # an address may hold a password
+        super().__init__(f"{name} cannot be {shown}{where}: {problem}.")
+        self.name = name
+        self.problem = problem
 
 
 def _limit(parse: Callable[[str], float]) -> Callable[[str], float]:
     def parse_limit(text: str) -> float:
         limit = math.inf if units.is_unlimited(text) else parse(text)
         if limit <= 0:
-            raise ValueError("it must be above zero, or the word unlimited")
+            raise Unreadable("not_positive")
         return limit
 
     return parse_limit
 
 
 def _folder(text: str) -> Path:
-    return Path(os.path.expanduser(os.path.expandvars(text)))
+    expanded = os.path.expanduser(os.path.expandvars(text))
+    if variable := re.match(r"%\w+%|\$\w+|\$\{\w+\}", expanded):
+        raise Unreadable("unset_variable", variable=variable[0])
+    is_foreign_drive = os.name != "nt" and re.match(r"[a-zA-Z]:[\\/]", expanded)
+    if is_foreign_drive or re.search(r'^\w\w+://|["\x00]', expanded):
+        raise Unreadable("folder")
+    return Path(expanded)
 
 
 def _remote(text: str) -> str:
-    if text.lower() == "none":
+    if text.lower() in ("none", "off"):
         return ""
     if not re.fullmatch(r"s3://[^/:@?#]+(/[^@?#]*)?|file://[^@?#]+", text):
-        raise ValueError("it must be s3://bucket/prefix or file:///folder, with no credentials")
+        raise Unreadable("remote")
     return text
+
+
+def _resume(text: str) -> str:
+    return units.parse_choice(text, RESUME)
 
 
 @dataclass(frozen=True)
@@ -64,23 +67,35 @@ class Definition:
     default: str
     parse: Callable[[str], Any]
     meaning: str
+    choices: tuple[str, ...] = ()
 
 
-DEFINITIONS = {
-    "cache_dir": Definition(".", _folder, "the folder of the store"),
-    "max_size": Definition("20GB", _limit(units.parse_size), "the most disk space to use"),
-    "min_free": Definition("5GB", units.parse_size, "disk space to leave free"),
-    "max_entries": Definition("1000000", _limit(units.parse_count), "the most results to keep"),
-    "ttl": Definition("7d", _limit(units.parse_duration), "how long an unused result is kept"),
-    "memory_size": Definition("256MB", units.parse_size, "the most RAM for pending and hot data"),
-    "read_only": Definition("off", units.parse_switch, "use the store, but never change it"),
-    "audit": Definition("0", units.parse_share, "the share of hits to recompute and compare"),
-    "persist": Definition("on", units.parse_switch, "keep the results of workflow nodes"),
-    "trusted_packs": Definition("none", units.parse_names, "node packs to treat as pure"),
-    "remote": Definition("none", _remote, "a shared tier: s3://bucket/prefix or file:///folder"),
-    "remote_read_only": Definition(
-        "off", units.parse_switch, "use the remote, but publish nothing"
-    ),
+_size_limit, _count_limit = _limit(units.parse_size), _limit(units.parse_count)
+_time_limit, _switch, _names = _limit(units.parse_duration), units.parse_switch, units.parse_names
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each setting, with its default. The command and the page take theirs from here."""
+
+    cache_dir: Annotated[Path, Definition(".", _folder, "the folder of the store")]
+    max_size: Annotated[float, Definition("20GB", _size_limit, "the most disk space to use")]
+    min_free: Annotated[float, Definition("5GB", units.parse_size, "disk space to leave free")]
+    max_entries: Annotated[float, Definition("1000000", _count_limit, "the most results to keep")]
+    ttl: Annotated[float, Definition("7d", _time_limit, "how long an unused result is kept")]
+    memory_size: Annotated[float, Definition("256MB", units.parse_size, "the most RAM to use")]
+    read_only: Annotated[bool, Definition("off", _switch, "use the store, but never change it")]
+    audit: Annotated[float, Definition("0", units.parse_share, "the share of hits to recompute")]
+    persist: Annotated[bool, Definition("on", _switch, "keep the results of workflow nodes")]
+    trusted_packs: Annotated[Names, Definition("none", _names, "node packs to treat as pure")]
+    always_run: Annotated[Names, Definition("none", _names, "nodes or packs never to restore")]
+    resume: Annotated[str, Definition("ask", _resume, "what to do with unfinished jobs", RESUME)]
+    remote: Annotated[str, Definition("none", _remote, "s3://bucket/prefix or file:///folder")]
+    remote_read_only: Annotated[bool, Definition("off", _switch, "publish nothing to the remote")]
+
+
+DEFINITIONS: dict[str, Definition] = {
+    name: get_args(hint)[1] for name, hint in get_type_hints(Settings, include_extras=True).items()
 }
 
 
@@ -98,7 +113,7 @@ def choose(
 ) -> dict[str, Choice]:
     """Resolve every setting. `home` holds the settings file and, by default, the store."""
     file, flags = home / FILE_NAME, flags or {}
-    saved = _read(file)
+    saved = settings_file.read(file)
     for name in saved:
         check_name(name, f" in {file}")
     choices = {}
@@ -110,7 +125,8 @@ def choose(
             (saved.get(name), str(file), home),
             (definition.default, "default", home),
         )
-        text, origin, base = next((_bare(t), o, b) for t, o, b in candidates if t and _bare(t))
+        text, origin, base = next(found for found in candidates if unquoted(found[0] or ""))
+        text = unquoted(text or "")
         value = _parse(name, text, f" (from {origin})")
         if isinstance(value, Path):
             value = Path(os.path.abspath(base / value))
@@ -126,28 +142,14 @@ def load(
 
 
 def save(home: Path, name: str, text: str | None) -> None:
-    """Write one setting to the file, or remove it. Other lines, comments too, stay as they are."""
+    """Write one setting to the file, or remove it. A misspelt name in the file can be removed."""
     file = home / FILE_NAME
-    lines = _lines(file)
-    kept = [line for line in lines if normal_name(line.replace(":", "=").partition("=")[0]) != name]
-    if text is not None or kept == lines:
+    if text is not None or name not in settings_file.names(file):
         check_name(name)
     if text is not None:
-        value = _parse(name, _bare(text), "")
-        kept.append(f"{name} = {os.path.abspath(value) if isinstance(value, Path) else text}")
-    home.mkdir(0o700, parents=True, exist_ok=True)
-    staged = file.with_name(f"{FILE_NAME}.{uuid.uuid4().hex}")
-    staged.write_text("".join(f"{line}\n" for line in kept), encoding="utf-8")
-    staged.replace(file)
-
-
-def _bare(text: str) -> str:
-    """Without the quotes that Windows' "Copy as path" and `set NAME="value"` leave on."""
-    return text.strip().strip("\"'")
-
-
-def normal_name(text: str) -> str:
-    return text.strip().lower().replace("-", "_")
+        value = _parse(name, unquoted(text), "")
+        text = os.path.abspath(value) if isinstance(value, Path) else text.strip()
+    settings_file.write(file, name, text)
 
 
 def check_name(name: str, where: str = "") -> None:
@@ -160,33 +162,7 @@ def check_name(name: str, where: str = "") -> None:
 def _parse(name: str, text: str, where: str) -> Any:
     try:
         if len(text.splitlines()) != 1:
-            raise ValueError("it must be one line of text")
+            raise Unreadable("several_lines")
         return DEFINITIONS[name].parse(text)
-    except ValueError as error:
-        shown = "that" if name == "remote" else repr(text)  # it may hold a password
-        raise SettingError(f"{name} cannot be {shown}{where}: {error}.") from None
-
-
-def _lines(file: Path) -> list[str]:
-    try:
-        return file.read_text(encoding="utf-8-sig").splitlines()
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    except UnicodeDecodeError:
-        raise SettingError(f"{file} must be saved as UTF-8.") from None
-    except OSError as error:
-        raise SettingError(f"{file} cannot be read: {error.strerror}.") from None
-
-
-def _read(file: Path) -> dict[str, str]:
-    parser = configparser.ConfigParser(interpolation=None)
-    parser.optionxform = normal_name  # type: ignore[method-assign, assignment]
-    lines = [line.strip() for line in _lines(file) if not line.lstrip().startswith("[")]
-    try:
-        parser.read_file([f"[{_SECTION}]", *lines])
-    except configparser.DuplicateOptionError as error:
-        raise SettingError(f"{error.option} is set twice in {file}.") from None
-    except configparser.ParsingError as error:
-        line = error.errors[0][1]
-        raise SettingError(f"The line {line} in {file} is not of the form name = value.") from None
-    return dict(parser[_SECTION])
+    except Unreadable as problem:
+        raise BadValue(name, text, where, problem) from None
