@@ -13,7 +13,7 @@ MOST_PIXELS_IN = 500_000_000  # in one image
 MOST_PIXELS_OUT = 100_000_000_000  # in one job, and in each pass of it
 
 # In every key. Raise it whenever the same request would give other bits.
-REVISION = 3
+REVISION = 4
 
 
 class UpscaleError(ValueError):

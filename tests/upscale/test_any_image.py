@@ -2,6 +2,7 @@ import mmap
 
 import numpy as np
 import pytest
+import torch
 from encore_cache.cache_backend import machine
 from encore_cache.upscaler.model import network
 from encore_cache.upscaler.model.loading import load_model
@@ -12,6 +13,7 @@ from PIL import Image
 from spandrel.architectures.Compact import Compact
 from support.jobs import LEVEL, noise, upscale
 from support.material import photo, psnr, random_model, untiled
+from torch.nn.functional import interpolate
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +68,32 @@ def test_the_colour_under_clear_pixels_leaves_no_fringe(starter, hidden, scale):
     middle = len(result) // 2
     assert result[middle, middle, 3] == 1 and result[0, 0, 3] == 0
     assert abs(result[..., 3].mean() - alpha.mean()) < 0.005
+
+
+@pytest.mark.parametrize("scale", [2, 1.5, 4])
+@pytest.mark.parametrize("takes", [3, 4])
+@pytest.mark.parametrize(("alpha", "expected"), [(1.00002, 1), (1.2, 1), (-0.00002, 0), (-0.2, 0)])
+def test_alpha_outside_its_range_does_not_wrap_around(alpha, expected, takes, scale):
+    model, frames = random_model(num_in_ch=takes, num_out_ch=takes), noise(12, 14, 4)
+    frames[..., 3] = alpha
+    assert (upscale(model, frames, scale=scale)[0][..., 3] == expected).all()
+
+
+def test_a_cut_out_that_was_resized_with_overshoot_equals_the_clipped_one(starter):
+    frames = noise(20, 20, 4)
+    frames[..., 3] = np.hypot(*np.mgrid[-10:10, -10:10]) < 7
+    large = interpolate(torch.from_numpy(frames).movedim(3, 1), scale_factor=2, mode="bicubic")
+    frames = large.movedim(1, 3).numpy()
+    assert frames[..., 3].max() > 1.05 and frames[..., 3].min() < -0.05
+    clipped = np.concatenate([frames[..., :3], frames[..., 3:].clip(0, 1)], 3)
+    assert np.array_equal(upscale(starter, frames)[0], upscale(starter, clipped)[0])
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(("level", "expected"), [(3, 1), (-2, 0)])
+def test_colour_outside_its_range_does_not_wrap_around(channels, level, expected):
+    frames = np.full((1, 12, 14, channels), level, "f")
+    assert (upscale(random_model(), frames, scale=3)[0] == expected).all()
 
 
 def test_constant_alpha_costs_no_run_of_the_model(starter, monkeypatch):

@@ -32,7 +32,8 @@ def run_on_any(
     """Upscale (B, 1 to 4, H, W). `forward` takes only the model's own channels."""
     if images.shape[1] in (1, 3):
         return _run_on_colour(forward, model, images, margins)
-    colour, alpha = images[:, :-1], images[:, -1:]
+    # A bicubic resize in an earlier node leaves alpha a little outside 0..1.
+    colour, alpha = images[:, :-1], images[:, -1:].clamp(0, 1)
     if model.input_channels == 4:
         both = forward(torch.cat([colour.expand(-1, 3, -1, -1), alpha], 1), margins)
         large_colour = both[:, :3] if colour.shape[1] == 3 else both[:, :3].mean(1, keepdim=True)

@@ -84,7 +84,7 @@ class Runner:
                 result[at] = self._redo_in_fp32(images[at : at + 1], margins)
             # Quantised where it was made, which halves the bytes to copy. Not every device has
             # uint16, so the values travel as the int16 with the same bits.
-            levels = result.permute(0, 2, 3, 1).mul_(WHITE).round_().to(torch.int32)
+            levels = result.permute(0, 2, 3, 1).clamp_(0, 1).mul_(WHITE).round_().to(torch.int32)
             bits = levels.to(torch.int16, memory_format=torch.contiguous_format).cpu()
         return list(bits.numpy().view(np.uint16))
 
