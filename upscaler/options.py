@@ -9,6 +9,7 @@ SMALLEST_TILE = 16
 LARGEST_TILE = 8192
 LARGEST_OVERLAP = 512
 LARGEST_SCALE = 64
+LARGEST_SIDE = 1_000_000
 MOST_PIXELS_IN = 500_000_000  # in one image
 MOST_PIXELS_OUT = 100_000_000_000  # in one job, and in each pass of it
 
@@ -32,6 +33,8 @@ class Options:
     overlap: int = -1  # -1: automatic
     edges: str = "auto"
     cache: str = "use"
+    width: int = 0  # of the result; 0 leaves it to the aspect ratio
+    height: int = 0
 
     def __post_init__(self) -> None:
         for name, choices in (("precision", PRECISIONS), ("edges", EDGES), ("cache", CACHE_MODES)):
@@ -39,6 +42,12 @@ class Options:
                 raise UpscaleError(f"{name} must be one of {', '.join(choices)}.")
         if not 0 <= self.scale <= LARGEST_SCALE:
             raise UpscaleError(f"scale must be 0 (the model's own) or at most {LARGEST_SCALE}.")
+        for name in ("width", "height"):
+            if not 0 <= getattr(self, name) <= LARGEST_SIDE:
+                raise UpscaleError(f"{name} must be 0 (automatic) or at most {LARGEST_SIDE:,}.")
+        if self.scale and (self.width or self.height):
+            side = "width" if self.width else "height"
+            raise UpscaleError(f"scale and {side} both set the size; leave one of them at 0.")
         if not -1 <= self.overlap <= LARGEST_OVERLAP:
             raise UpscaleError(f"overlap must be -1 (automatic) or at most {LARGEST_OVERLAP}.")
         if self.tile > 0:
@@ -47,6 +56,18 @@ class Options:
             raise UpscaleError(
                 f"tile must be 0 (automatic) or from {SMALLEST_TILE} to {LARGEST_TILE}."
             )
+
+    def scale_for(self, width: int, height: int, model_scale: int) -> float:
+        """The factor for an image of this size. Given both sides, the result fits inside them."""
+        sides = ((self.width, width), (self.height, height))
+        factors = [wanted / side for wanted, side in sides if wanted]
+        scale = min(factors, default=self.scale or model_scale)
+        if factors and scale > LARGEST_SCALE:
+            raise UpscaleError(
+                f"That size is {scale:.1f} times the image's {width} x {height} pixels, "
+                f"over the limit of {LARGEST_SCALE} times."
+            )
+        return scale
 
 
 def check_overlap(tile: int, overlap: int) -> None:

@@ -35,7 +35,7 @@ class Job:
         model = engine.model
         self.engine = engine
         self.frames = frames
-        self.scale = engine.options.scale or model.scale
+        self.scale = engine.options.scale_for(width, height, model.scale)
         self.passes = 1
         while model.scale > 1 and model.scale**self.passes < self.scale:
             self.passes += 1
@@ -68,12 +68,13 @@ class Job:
 
     def key_parts(self) -> dict[str, str]:
         splits = self.engine.runner.splits
+        margin = f"; wrap {self._wrap_margin}" if self._wrap_margin else ""
         return {
             **self.engine.recipe,
             "image": self.image_digest,
             "size": f"{self.shape[2]}x{self.shape[1]}",
             "edges": self.engine.options.edges,
-            "plan": self.plans + (f"; split {splits}" if splits else ""),
+            "plan": self.plans + margin + (f"; split {splits}" if splits else ""),
         }
 
     @cached_property
