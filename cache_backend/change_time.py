@@ -1,4 +1,4 @@
-"""When a file last changed. Unlike the time of modification, programs do not put this one back."""
+"""A file's change time, which copying tools cannot set back as they do its modification time."""
 
 import ctypes
 import os

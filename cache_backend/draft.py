@@ -32,17 +32,17 @@ class Draft:
     def gather(self, tile_keys: Sequence[str]) -> None:
         self._store.gather_tiles(self._subject, tile_keys)
 
-    def commit(self, key: Key, manifest: Manifest, lean: Manifest | None = None) -> Future[Write]:
+    def commit(self, key: Key, manifest: Manifest, shared: Manifest | None = None) -> Future[Write]:
         """Make the result whole. Its key differs from the draft's if the plan changed midway.
 
-        `lean` is the manifest for other workers, if a hit needs only some of the blobs.
+        `shared` is the manifest for other workers, if a hit needs only some of the blobs.
         """
         subject = dataclasses.replace(self._subject, key=key)
         replaces = None if key == self._subject.key else self._subject.key.digest
         self._store.submit(Save(subject, manifest=manifest, replaces=replaces), self._receipt)
         held = set(manifest.blobs)
         tiles = [tile for tile in self._tiles if tile.blob in held]
-        self._store.publish_once_stored(self._receipt, key.digest, lean or manifest, tiles)
+        self._store.publish_once_stored(self._receipt, key.digest, shared or manifest, tiles)
         return self._receipt.future
 
     def abandon(self, reason: str) -> Future[Write]:

@@ -1,4 +1,4 @@
-"""Notes: small facts that were costly to find out, such as a model's reach or a file's digest."""
+"""Notes: small facts that were costly to find out, such as a file's digest."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ class Notes:
 
     def recall(self, key: str, *, touch: bool = True) -> Any:
         """None if there is no such note. Notes expire by their last use, which `touch` renews."""
-        value = self._disk.journal.unwritten_note(key) or self._disk.query(index.find_note, key)
+        value = self._disk.tally.unwritten_note(key) or self._disk.query(index.find_note, key)
         if value is not None and touch:
             self.remember(key, value)
         return value
@@ -26,7 +26,7 @@ class Notes:
     def remember(self, key: str, value: object, *, shared: bool = False) -> None:
         if shared and self.remote is not None:
             self.remote.publish_note(key, value)
-        self._disk.journal.note(key, value)
+        self._disk.tally.note(key, value)
         self._on_change()
 
     def gather(self, keys: Sequence[str], is_sound: Callable[[Any], bool]) -> None:

@@ -39,7 +39,7 @@ class Policy:
             return list(hot)
         if self.mode == "ram" or (self.mode == "lru" and len(hot) <= self.count):
             return []
-        # Generations go whole, and the current one never does.
+        # A prompt's blobs are dropped together, and those of the current prompt are never dropped.
         first_dropped = 1
         if self.mode == "lru":
             first_dropped = max(1, sorted(usage.age for usage in hot.values())[self.count])

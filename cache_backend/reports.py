@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any
 
-from .journal import COUNTERS, DAY_COUNTER
 from .keys import differing_parts
 from .local import index
 from .store import Store
+from .tally import COUNTERS, DAY_COUNTER
 from .units import format_seconds, format_size
 
 ORDERS = {
@@ -32,7 +32,7 @@ _DAYS = 14
 def stats(store: Store) -> dict[str, Any]:
     with store.disk.database.reading(report=True) as db:
         entries, size = index.totals(db)
-        counts = store.disk.journal.totals(db)
+        counts = store.disk.tally.totals(db)
     limit = store.settings.max_size
     today = datetime.date.fromtimestamp(store.machine.clock())
     days = [(today - datetime.timedelta(ago)).timetuple() for ago in reversed(range(_DAYS))]

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .background import Worker
 from .entries import Blob, Bytes, Change, DamagedError, Manifest, Save, Subject, Tile
-from .journal import DAY_COUNTER
 from .keys import digest
 from .local import index
 from .local.database import FAILURES
@@ -22,6 +21,7 @@ from .memory import LARGEST_HOT_VALUE, MemoryTier
 from .notes import Notes
 from .policies import Policy
 from .settings import Settings
+from .tally import DAY_COUNTER
 from .writer import Receipt, Write, Writer, declined
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Store:
         self._writer = Writer(self.disk, self.memory, self._worker)
         self._requests: set[object] = set()
         self._last_request = time.monotonic()
-        self._journal_due = False
+        self._tally_due = False
         self.notes = Notes(self.disk, self._wake)
         self.remote = self._open_remote() if settings.remote and not settings.read_only else None
         self.notes.remote = self.remote
@@ -124,7 +124,7 @@ class Store:
             return self.miss(subject, damaged=True)
         seconds = time.perf_counter() - started
         saved = manifest.build_seconds - seconds
-        self.disk.journal.hit(subject, self.machine.clock())
+        self.disk.tally.hit(subject, self.machine.clock())
         self.count(lookups=1, index_hits=1, file_hits=1, validated_hits=1, saved_seconds=saved)
         return Hit(value, manifest, seconds, saved)
 
@@ -215,7 +215,7 @@ class Store:
     def count(self, **amounts: float) -> None:
         if saved := amounts.get("saved_seconds"):
             amounts[time.strftime(DAY_COUNTER, time.localtime(self.machine.clock()))] = saved
-        self.disk.journal.count(**amounts)
+        self.disk.tally.count(**amounts)
         self._wake()
 
     def should_audit(self) -> bool:
@@ -228,14 +228,14 @@ class Store:
     def flush(self) -> None:
         """Wait until all that was asked for so far is on disk, or has failed."""
         self._worker.wait()
-        self._write_journal()
+        self._write_tally()
 
     def close(self) -> None:
         atexit.unregister(self.close)
         self._worker.stop()
         if self.remote is not None:
             self.remote.close()
-        self._write_journal()
+        self._write_tally()
         self.disk.database.close()
 
     def tidy(self, seconds: float = math.inf) -> bool:
@@ -270,17 +270,17 @@ class Store:
         self._worker.submit(attempt)
 
     def _wake(self) -> None:
-        if not self._journal_due:
-            self._journal_due = True
+        if not self._tally_due:
+            self._tally_due = True
             self.start()
 
-    def _write_journal(self) -> None:
-        self._journal_due = False
+    def _write_tally(self) -> None:
+        self._tally_due = False
         with contextlib.suppress(*FAILURES):
-            self.disk.write_journal()
+            self.disk.write_tally()
 
     def _between_tasks(self) -> float:
-        self._write_journal()
+        self._write_tally()
         is_idle = not self._requests and time.monotonic() - self._last_request >= _IDLE_SECONDS
         if is_idle or self.memory.is_short():
             self.memory.trim()

@@ -102,4 +102,4 @@ class Writer:
 
     def _fail(self, receipt: Receipt, error: Exception) -> None:
         write = Write(receipt.seconds, failure=describe_failure(error))
-        receipt.end(write, first=lambda: self._disk.journal.count(write_failures=1))
+        receipt.end(write, first=lambda: self._disk.tally.count(write_failures=1))

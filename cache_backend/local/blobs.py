@@ -62,7 +62,7 @@ class BlobFolder:
         return any(self.root.glob("[0-9a-f][0-9a-f]"))
 
     def stage(self, data: Bytes) -> str:
-        """Phase one: a temporary file. No fsync: the checksum catches what a power cut loses."""
+        """Write a temporary file. It is not synced: the checksum catches what a power cut loses."""
         staged = os.path.join(self._staging, f"{os.getpid()}-{uuid.uuid4().hex}.part")
         if not os.path.isdir(self._staging):
             self.root.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -77,7 +77,7 @@ class BlobFolder:
         return staged
 
     def place(self, staged: str, blob: Blob) -> None:
-        """Phase two: give the file its name. The caller holds the index's write lock."""
+        """Give a temporary file its name. The caller holds the index's write lock."""
         path = self.path(blob.digest)
         try:
             os.replace(staged, path)
@@ -91,7 +91,7 @@ class BlobFolder:
             discard(staged)
 
     def delete(self, name: str) -> None:
-        """A file that Windows holds open stays behind as an orphan, for the next sweep."""
+        """A file that Windows holds open stays behind as an orphan, until the next clean-up."""
         with contextlib.suppress(DamagedError):
             discard(self.path(name))
 
@@ -103,7 +103,7 @@ class BlobFolder:
         }
 
     def abandoned(self) -> list[str]:
-        """Temporary files whose writer has died. The age covers a process id that was reused."""
+        """Temporary files whose writer has died. Old ones count too, as process ids are reused."""
         paths = []
         for file in _files_in(self._staging):
             with contextlib.suppress(FileNotFoundError):
@@ -116,7 +116,11 @@ class BlobFolder:
 
 
 def _buffer(size: int) -> Bytes:
-    """From 4 MB on numpy asks for huge pages, which pay only where malloc cannot reuse memory."""
+    """An uninitialised or zeroed array, whichever is quicker to fill at this size.
+
+    From 4 MB on, numpy asks for huge pages. That is slower than reusing freed memory, which malloc
+    does up to 32 MB, so a bytearray serves those sizes.
+    """
     is_tile_sized = 2**22 <= size < 2**25
     return np.frombuffer(bytearray(size), np.uint8) if is_tile_sized else np.empty(size, np.uint8)
 

@@ -16,7 +16,7 @@ FAILURES = (OSError, sqlite3.Error, StoreError)
 _PATIENCE_SECONDS = 30
 
 
-class _Slot:
+class _Connection:
     """One connection, used by one thread at a time, and the file that it was opened on."""
 
     def __init__(self) -> None:
@@ -48,15 +48,15 @@ class Database:
         self._was_used = was_used
         self._on_rebuild = on_rebuild
         self._had_index = False
-        self._lookups, self._reports, self._writes = _Slot(), _Slot(), _Slot()
+        self._lookups, self._reports, self._writes = _Connection(), _Connection(), _Connection()
         self._known: tuple[int, int] | None = None
 
     @contextlib.contextmanager
     def reading(self, *, report: bool = False) -> Iterator[sqlite3.Connection]:
         """Reading creates nothing: where there is no index yet, it sees an empty one."""
-        slot = self._reports if report else self._lookups
-        with self._healing(), slot.lock:
-            yield self._connection(slot, create=False)
+        connection = self._reports if report else self._lookups
+        with self._healing(), connection.lock:
+            yield self._connect(connection, create=False)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -64,7 +64,7 @@ class Database:
         if self.read_only:
             raise StoreError("read_only is set")
         with self._healing(), self._writes.lock:
-            db = self._connection(self._writes, create=True)
+            db = self._connect(self._writes, create=True)
             with _transaction(db):
                 _refuse_newer(db)  # another process may have upgraded it since it was opened
                 yield db
@@ -72,7 +72,7 @@ class Database:
     def compact(self) -> None:
         """Give the index's free pages, and the names that were on them, back to the disk."""
         with self._healing(), self._writes.lock:
-            db = self._connection(self._writes, create=True)
+            db = self._connect(self._writes, create=True)
             db.execute("VACUUM")
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -80,8 +80,8 @@ class Database:
         return self._identity() is not None
 
     def close(self) -> None:
-        for slot in (self._lookups, self._reports, self._writes):
-            slot.close()
+        for connection in (self._lookups, self._reports, self._writes):
+            connection.close()
 
     def _identity(self) -> tuple[int, int] | None:
         try:
@@ -90,22 +90,22 @@ class Database:
             return None
         return status.st_dev, status.st_ino
 
-    def _connection(self, slot: _Slot, *, create: bool) -> sqlite3.Connection:
+    def _connect(self, connection: _Connection, *, create: bool) -> sqlite3.Connection:
         file = self._identity()
-        if slot.db is not None and slot.file == file:
-            return slot.db
-        slot.close()
+        if connection.db is not None and connection.file == file:
+            return connection.db
+        connection.close()
         if file is None and create:
             self._create()
             file = self._identity()
         if file is None:
-            slot.db = sqlite3.connect(":memory:", check_same_thread=False)
-            schema.migrate(slot.db)
+            connection.db = sqlite3.connect(":memory:", check_same_thread=False)
+            schema.migrate(connection.db)
         else:
             self._known = file
-            slot.db = self._open()
-        slot.file = file
-        return slot.db
+            connection.db = self._open()
+        connection.file = file
+        return connection.db
 
     def _open(self) -> sqlite3.Connection:
         # On a read-only disk SQLite cannot make its shared-memory file, and needs none.

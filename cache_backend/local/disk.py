@@ -13,9 +13,9 @@ from sqlite3 import Connection
 from typing import Any, TypeVar
 
 from ..entries import Blob, Save, StoreError
-from ..journal import Journal
 from ..machine import Machine
 from ..settings import Settings
+from ..tally import Tally
 from ..units import format_size
 from . import index
 from .blobs import BlobFolder, discard
@@ -29,23 +29,26 @@ class Disk:
     def __init__(self, settings: Settings, machine: Machine) -> None:
         self.settings = settings
         self.machine = machine
-        self.journal = Journal()
+        self.tally = Tally()
         self.blobs = BlobFolder(settings.cache_dir)
         self.database = Database(
             settings.cache_dir,
             read_only=settings.read_only,
             was_used=self.blobs.was_used,
-            on_rebuild=lambda: self.journal.count(index_rebuilds=1, corrupted=1),
+            on_rebuild=lambda: self.tally.count(index_rebuilds=1, corrupted=1),
         )
 
     @contextlib.contextmanager
-    def changing(self) -> Iterator[tuple[Connection, Journal]]:
-        """A transaction that first writes the journal, and a journal of counts that go with it."""
-        with self.journal.draining() as page, self.database.writing() as db:
-            page.write_uses(db, self.machine.clock())
-            yield db, page
-            index.add_counts(db, page.counts())
-            self.journal.commit(db)
+    def changing(self) -> Iterator[tuple[Connection, Tally]]:
+        """A transaction that also writes the pending tally.
+
+        What is counted on the yielded tally is recorded only if the transaction commits.
+        """
+        with self.tally.draining() as tally, self.database.writing() as db:
+            tally.write_uses(db, self.machine.clock())
+            yield db, tally
+            index.add_counts(db, tally.counts())
+            self.tally.commit(db)
 
     def query(self, find: Callable[[Connection, Any], T], argument: object) -> T | None:
         """Run a lookup on the index. None if the index cannot be read."""
@@ -53,8 +56,8 @@ class Disk:
             return find(db, argument)
         return None
 
-    def write_journal(self) -> None:
-        if self.journal:
+    def write_tally(self) -> None:
+        if self.tally:
             with self.changing():
                 pass
 
@@ -66,8 +69,8 @@ class Disk:
         try:
             for blob in new:
                 staged[blob] = self.blobs.stage(save.data[blob])
-            with self.changing() as (db, page):
-                self._index(db, page, save)
+            with self.changing() as (db, tally):
+                self._index(db, tally, save)
                 for blob, data in save.data.items():
                     if blob in staged:
                         self.blobs.place(staged[blob], blob)
@@ -87,11 +90,12 @@ class Disk:
         return entry is not None
 
     def drop_if_damaged(self, blob: Blob) -> bool:
-        """Judged under the write lock: to a reader, a blob evicted in mid-read looks damaged."""
-        with self.changing() as (db, page):
+        """Check the blob again under the write lock, since one that is evicted during a read
+        looks damaged to the reader."""
+        with self.changing() as (db, tally):
             damaged = index.has_blob(db, blob.digest) and not self.blobs.is_intact(blob)
             if damaged:
-                page.count(corrupted=index.remove_blob(db, blob.digest))
+                tally.count(corrupted=index.remove_blob(db, blob.digest))
                 self.blobs.delete(blob.digest)
         return damaged
 
@@ -101,9 +105,9 @@ class Disk:
         room = index.totals(db)[1] - self._shortfall(incoming)
         return dataclasses.replace(budget, size=min(budget.size, room)) if room >= 0 else budget
 
-    def carry_out(self, evictions: Iterable[Eviction], page: Journal) -> list[Eviction]:
+    def carry_out(self, evictions: Iterable[Eviction], tally: Tally) -> list[Eviction]:
         done = list(evictions)
-        page.count(evicted=len(done))
+        tally.count(evicted=len(done))
         self.delete_files(name for eviction in done for name in eviction.freed)
         return done
 
@@ -117,13 +121,13 @@ class Disk:
     def _clear_disk_for(self, incoming: int) -> None:
         if not incoming or self._shortfall(incoming) <= 0:
             return
-        with self.changing() as (db, page):
-            self.carry_out(evict(db, self.budget(db, incoming)), page)
+        with self.changing() as (db, tally):
+            self.carry_out(evict(db, self.budget(db, incoming)), tally)
         if self._shortfall(incoming) > 0:
             least = format_size(self.settings.min_free)
             raise StoreError(f"the disk has under {least} free (min_free)")
 
-    def _index(self, db: Connection, page: Journal, save: Save) -> None:
+    def _index(self, db: Connection, tally: Tally, save: Save) -> None:
         earlier = [] if save.manifest is None else set(save.manifest.blobs) - set(save.data)
         if not all(index.has_blob(db, blob.digest) for blob in earlier):
             raise StoreError("its first tiles were removed while it was being built")
@@ -131,7 +135,7 @@ class Disk:
         entry = index.add(db, save, now)
         freed = []
         if save.manifest is not None:
-            page.count(writes=1)
+            tally.count(writes=1)
             freed += index.release(db, entry, keep=save.manifest.blobs)
         if save.replaces is not None and (draft := index.entry_id(db, save.replaces)) is not None:
             freed += index.remove(db, draft)
@@ -140,4 +144,4 @@ class Disk:
         if budget.is_exceeded(db):
             raise StoreError("pinned entries leave no room for it")
         self.delete_files(freed)
-        self.carry_out(evictions, page)
+        self.carry_out(evictions, tally)

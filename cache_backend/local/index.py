@@ -10,7 +10,7 @@ from ..keys import digest
 
 
 def seal(key: str, content: object) -> str:
-    """SQLite has no checksums, so a row that decides a result carries one, bound to its key."""
+    """The checksum of a row's key and content. SQLite has none of its own."""
     return digest(f"{key}{content}".encode())
 
 

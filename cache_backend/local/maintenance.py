@@ -12,7 +12,7 @@ from . import index
 from .blobs import SHARDS
 from .disk import Disk
 from .eviction import Eviction, evict
-from .upkeep import BATCH, sweep_shard, sweep_staging
+from .upkeep import BATCH, remove_abandoned, remove_orphans
 
 Progress = Callable[[int, int], None]
 
@@ -48,11 +48,13 @@ def prune(disk: Disk, *, dry_run: bool = False, progress: Progress = no_progress
     removal = Removal()
     more = disk.database.exists()
     while more:
-        with disk.changing() as (db, page):
+        with disk.changing() as (db, tally):
             entries, size = index.totals(db)
             due = evict(db, disk.budget(db), expired=True, stale=True)
             db.execute("SAVEPOINT batch")
-            evictions = list(due) if dry_run else disk.carry_out(itertools.islice(due, BATCH), page)
+            evictions = (
+                list(due) if dry_run else disk.carry_out(itertools.islice(due, BATCH), tally)
+            )
             removal.bytes += size - index.totals(db)[1]
             if dry_run:
                 db.execute("ROLLBACK TO batch")
@@ -60,7 +62,7 @@ def prune(disk: Disk, *, dry_run: bool = False, progress: Progress = no_progress
         removal.add(evictions)
         more = len(evictions) == BATCH and not dry_run
     if not dry_run:
-        removal.orphans = _sweep(disk)
+        removal.orphans = _remove_stray_files(disk)
     return removal
 
 
@@ -80,7 +82,7 @@ def clear(disk: Disk, *, progress: Progress = no_progress) -> Removal:
                 db.execute("DELETE FROM notes")
                 break
         progress(removal.entries, removal.entries + entries)
-    removal.orphans = _sweep(disk)
+    removal.orphans = _remove_stray_files(disk)
     if disk.database.exists():
         disk.database.compact()
     return removal
@@ -103,9 +105,9 @@ def verify(disk: Disk, *, progress: Progress = no_progress) -> Verdict:
                 verdict.entries += index.find_manifest(db, key) is not None
         except DamagedError:
             verdict.damaged += 1
-            disk.journal.count(corrupted=1)
+            disk.tally.count(corrupted=1)
             disk.remove(key)
-    verdict.orphans = _sweep(disk)
+    verdict.orphans = _remove_stray_files(disk)
     return verdict
 
 
@@ -117,7 +119,7 @@ def pin(disk: Disk, key: str, pinned: bool) -> bool:
 
 
 def reset_counters(disk: Disk) -> None:
-    disk.write_journal()
+    disk.write_tally()
     with disk.database.writing() as db:
         db.execute("DELETE FROM counters")
 
@@ -143,5 +145,5 @@ def _pages(disk: Disk, select: str) -> Iterator[Any]:
         last = rows[-1][0]
 
 
-def _sweep(disk: Disk) -> int:
-    return sum(sweep_shard(disk, shard) for shard in SHARDS) + sweep_staging(disk)
+def _remove_stray_files(disk: Disk) -> int:
+    return sum(remove_orphans(disk, shard) for shard in SHARDS) + remove_abandoned(disk)

@@ -27,7 +27,7 @@ _FORMAT_1 = (
             WHEN hits = 0 AND size >= 1000000 THEN 1
             ELSE 2 END))""",
     "CREATE INDEX entries_by_rank ON entries (rank, used)",
-    # Wide, so that searching and sorting a list never has to read the entries themselves.
+    # This index covers every column that a list searches or sorts by, so no entry has to be read.
     "CREATE INDEX entries_by_use ON entries (used, size, hits, build_seconds, label, seal)",
     "CREATE TABLE blobs (digest TEXT PRIMARY KEY, size INTEGER NOT NULL) WITHOUT ROWID",
     """CREATE TABLE holds (

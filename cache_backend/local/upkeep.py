@@ -10,11 +10,12 @@ from .eviction import evict
 
 BATCH = 64
 _CHECK_SECONDS = 60
-_SWEEP_SECONDS = 24 * 3600
+_ORPHAN_SCAN_SECONDS = 24 * 3600
 _NOTE_SECONDS = 90 * 24 * 3600
+_SCAN_NOTE = "sweep"  # the key is part of the store's format
 
 
-def sweep_shard(disk: Disk, shard: str) -> int:
+def remove_orphans(disk: Disk, shard: str) -> int:
     """Delete the files of one shard that the index does not know. Returns how many."""
     names = disk.blobs.names_in(shard)
     if not names:
@@ -28,7 +29,7 @@ def sweep_shard(disk: Disk, shard: str) -> int:
     return len(orphans)
 
 
-def sweep_staging(disk: Disk) -> int:
+def remove_abandoned(disk: Disk) -> int:
     paths = disk.blobs.abandoned()
     for path in paths:
         discard(path)
@@ -52,7 +53,7 @@ class Upkeep:
         if not self._disk.database.exists():
             return False
         deadline = time.monotonic() + seconds
-        while self._evict() or self._sweep():
+        while self._evict() or self._look_for_orphans():
             if time.monotonic() >= deadline:
                 self.bring_forward()
                 return True
@@ -60,25 +61,25 @@ class Upkeep:
 
     def _evict(self) -> bool:
         disk = self._disk
-        with disk.changing() as (db, page):
+        with disk.changing() as (db, tally):
             due = evict(db, disk.budget(db), expired=True)
-            return len(disk.carry_out(itertools.islice(due, BATCH), page)) == BATCH
+            return len(disk.carry_out(itertools.islice(due, BATCH), tally)) == BATCH
 
-    def _sweep(self) -> bool:
-        """One step of the daily pass. Its place is a note, so short-lived processes share it."""
+    def _look_for_orphans(self) -> bool:
+        """One step of the daily scan. A note holds its position, so any process can go on."""
         disk, now = self._disk, self._disk.machine.clock()
         with disk.database.reading(report=True) as db:
-            started, done = index.find_note(db, "sweep") or (now, 0)
+            started, done = index.find_note(db, _SCAN_NOTE) or (now, 0)
         if done == len(SHARDS):
-            if abs(now - started) < _SWEEP_SECONDS:
+            if abs(now - started) < _ORPHAN_SCAN_SECONDS:
                 return False
             started, done = now, 0
         for shard in SHARDS[done : done + 4]:
-            sweep_shard(disk, shard)
+            remove_orphans(disk, shard)
         if done == 0:
-            sweep_staging(disk)
+            remove_abandoned(disk)
         with disk.changing() as (db, _):
-            index.write_note(db, "sweep", (started, done + 4), now)
+            index.write_note(db, _SCAN_NOTE, (started, done + 4), now)
             db.execute("DELETE FROM notes WHERE used < ?", (now - _NOTE_SECONDS,))
             db.execute("PRAGMA incremental_vacuum(256)").fetchall()
         return True

@@ -24,7 +24,7 @@ class Link:
     def __init__(
         self, url: str, failure: str | None, on_change: Callable[[str | None], None]
     ) -> None:
-        """`failure` is how the last process left it, so that not every command pays to find out."""
+        """`failure` is the one that the last process saw, so that a new one need not wait again."""
         self.failure = failure
         self.closed = threading.Event()
         self._url = url

@@ -12,14 +12,15 @@ from . import records
 from .bucket import RefusedError, translate
 from .link import Link
 
-# A blob that this worker sent so lately is not sent again. Pruning spares blobs this much longer.
+# A worker does not send a blob again within this time. Pruning therefore keeps blobs this much
+# longer than entries, or a new entry could lose a blob that was sent for an older one.
 FRESH_SECONDS = 3600
 _MOST_WAITING = 256
 _THREADS = 8
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Upload:
     blobs: frozenset[Blob] = frozenset()
     records: dict[str, object] = field(default_factory=dict)
 
@@ -30,16 +31,16 @@ class Publisher:
         self.sent: dict[Blob, float] = {}
         self._link = link
         self._disk = disk
-        self._waiting: collections.deque[Parcel] = collections.deque(maxlen=_MOST_WAITING)
+        self._waiting: collections.deque[Upload] = collections.deque(maxlen=_MOST_WAITING)
         self._changed = threading.Condition()
         self._progress = time.monotonic()
         threading.Thread(target=self._run, name="encore-publish", daemon=True).start()
 
-    def add(self, parcel: Parcel) -> None:
-        """While the remote is away parcels wait, and the oldest are given up."""
+    def add(self, upload: Upload) -> None:
+        """While the remote is away uploads wait, and the oldest are given up."""
         with self._changed:
             self._progress = self._progress if self._waiting else time.monotonic()
-            self._waiting.append(parcel)
+            self._waiting.append(upload)
             self._changed.notify_all()
 
     @property
@@ -61,32 +62,31 @@ class Publisher:
                     if not self._waiting or self._link.failure is not None:
                         self._changed.wait(0.5)
                         continue
-                    parcel = self._waiting[0]
-                if self._send(parcel, pool):
+                    upload = self._waiting[0]
+                if self._send(upload, pool):
                     with self._changed:
-                        if self._waiting and self._waiting[0] is parcel:
+                        if self._waiting and self._waiting[0] is upload:
                             self._waiting.popleft()
                         self._changed.notify_all()
 
-    def _send(self, parcel: Parcel, pool: ThreadPool) -> bool:
+    def _send(self, upload: Upload, pool: ThreadPool) -> bool:
         """False if it is worth another try."""
         now = time.time()
         self.sent = {blob: at for blob, at in list(self.sent.items()) if now - at < FRESH_SECONDS}
         try:
-            pool.map(self._send_blob, parcel.blobs - self.sent.keys(), 1)
-            pool.starmap(self._send_record, parcel.records.items(), 1)
+            pool.map(self._send_blob, upload.blobs - self.sent.keys(), 1)
+            pool.starmap(self._send_record, upload.records.items(), 1)
         except DamagedError:  # evicted here before its turn came
             return True
         except Exception as error:
-            self._disk.journal.count(remote_failures=1)
-            self.refused = isinstance(
-                translate(error), RefusedError
-            )  # reading may still be allowed
+            self._disk.tally.count(remote_failures=1)
+            # A worker that may not write may still be allowed to read, so the link stays up.
+            self.refused = isinstance(translate(error), RefusedError)
             if not self.refused:
                 self._link.fail(error)
             return self.refused
         self.refused = False
-        self._disk.journal.count(remote_writes=bool(parcel.blobs))
+        self._disk.tally.count(remote_writes=bool(upload.blobs))
         return True
 
     def _send_blob(self, blob: Blob) -> None:

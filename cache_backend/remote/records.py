@@ -10,9 +10,8 @@ from ..entries import Blob, Bytes, Manifest, Tile
 from ..keys import digest_json
 from ..local.index import seal
 
-FOLDER = (
-    "encore-1"  # a new format gets a new folder, so that old and new workers can share a bucket
-)
+# A new format gets a new folder, so that old and new workers can share a bucket.
+FOLDER = "encore-1"
 KINDS = ("entries", "tiles", "notes", "blobs")
 LARGEST = 4_000_000
 NAME = re.compile(rf"{FOLDER}/({'|'.join(KINDS)})/[0-9a-f]{{2}}/[0-9a-f]{{32}}")

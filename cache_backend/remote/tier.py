@@ -13,7 +13,7 @@ from ..writer import Receipt, Writer
 from . import records
 from .bucket import Bucket, RemoteError
 from .link import Link
-from .publisher import Parcel, Publisher
+from .publisher import Publisher, Upload
 
 _FIRST_GUESS_BYTES_PER_SECOND = 100e6
 _MEASURABLE_BYTES = 8e6
@@ -54,7 +54,7 @@ class RemoteTier:
         if self._keep(subject, arrived, (), receipt) < len(needed):
             return None
         self._writer.submit(Save(subject, manifest=manifest), receipt)
-        self._disk.journal.count(remote_hits=1)
+        self._disk.tally.count(remote_hits=1)
         return manifest
 
     def bring_tiles(self, subject: Subject, keys: Sequence[str], room: float) -> None:
@@ -73,10 +73,10 @@ class RemoteTier:
         for tile in tiles:
             blobs.add(tile.blob)
             named[records.name_of("tiles", tile.key)] = [tile.blob, tile.build_seconds]
-        self._add(Parcel(frozenset(blobs), named))
+        self._add(Upload(frozenset(blobs), named))
 
     def publish_note(self, key: str, value: object) -> None:
-        self._add(Parcel(records={records.name_of("notes", key): value}))
+        self._add(Upload(records={records.name_of("notes", key): value}))
 
     def flush(self) -> None:
         self._publisher.wait(_EXIT_PATIENCE_SECONDS)
@@ -85,13 +85,13 @@ class RemoteTier:
         self.flush()
         self._link.close()
 
-    def _add(self, parcel: Parcel) -> None:
+    def _add(self, upload: Upload) -> None:
         if not self._disk.settings.remote_read_only:
-            self._publisher.add(parcel)
+            self._publisher.add(upload)
 
     def _note_change(self, failure: str | None) -> None:
-        self._disk.journal.note(failure_note(self._disk.settings.remote), {"failure": failure})
-        self._disk.journal.count(remote_failures=failure is not None)
+        self._disk.tally.note(failure_note(self._disk.settings.remote), {"failure": failure})
+        self._disk.tally.count(remote_failures=failure is not None)
         self.on_change()
 
     def _records(self, kind: str, keys: Sequence[str]) -> dict[str, Any]:

@@ -10,9 +10,9 @@ import psutil
 
 from ...cache_backend import reports
 from ...cache_backend.entries import StoreError
-from ...cache_backend.journal import COUNTERS
 from ...cache_backend.local.database import FAILURES
 from ...cache_backend.store import Store
+from ...cache_backend.tally import COUNTERS
 from .. import runtime
 
 

@@ -29,13 +29,13 @@ def test_a_count_is_reported_once_before_during_and_after_a_write(store):
     def lookups():
         return reports.stats(store)["lookups"]
 
-    store.disk.journal.count(lookups=1)
+    store.disk.tally.count(lookups=1)
     with contextlib.suppress(OSError), store.disk.changing():
         assert lookups() == 1
         raise OSError
     assert lookups() == 1
     store.flush()
-    assert lookups() == 1 and not store.disk.journal
+    assert lookups() == 1 and not store.disk.tally
 
 
 def test_a_report_creates_nothing(store):

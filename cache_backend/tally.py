@@ -32,7 +32,7 @@ COUNTERS = (
     "remote_failures",
 )
 DAY_COUNTER = "saved on %Y-%m-%d"
-# While the index cannot be written, nothing leaves the journal. This keeps it from growing.
+# While the index cannot be written, hits and notes pile up here, so their number is limited.
 _MOST_KEYS = 10_000
 
 
@@ -42,14 +42,14 @@ class _Use(NamedTuple):
     sources: tuple[Source, ...]
 
 
-class Journal:
+class Tally:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._committing = threading.Lock()
         self._counts: defaultdict[str, float] = defaultdict(int)
         self._uses: dict[str, _Use] = {}
         self._notes: dict[str, object] = {}
-        self._being_written: list[Journal] = []
+        self._being_written: list[Tally] = []
 
     def __bool__(self) -> bool:
         return bool(self._counts or self._uses or self._notes)
@@ -65,7 +65,7 @@ class Journal:
         key = subject.key.digest
         with self._lock:
             if len(self._uses) < _MOST_KEYS:
-                earlier = self._uses.pop(key, _Use(0, when, ()))  # re-inserted last: order matters
+                earlier = self._uses.pop(key, _Use(0, when, ()))  # the latest hit must come last
                 self._uses[key] = _Use(earlier.hits + 1, when, subject.sources)
 
     def note(self, key: str, value: object) -> None:
@@ -75,8 +75,8 @@ class Journal:
 
     def unwritten_note(self, key: str) -> object:
         with self._lock:
-            pages = (self, *reversed(self._being_written))
-            return next((page._notes[key] for page in pages if key in page._notes), None)
+            batches = (self, *reversed(self._being_written))
+            return next((batch._notes[key] for batch in batches if key in batch._notes), None)
 
     def counts(self) -> dict[str, float]:
         with self._lock:
@@ -89,7 +89,7 @@ class Journal:
         return totals | {name: totals.get(name, 0) + unwritten[name] for name in unwritten}
 
     def commit(self, db: Connection) -> None:
-        """End a transaction with the counts in it. `totals` sees each of them exactly once."""
+        """Add the counts to the transaction and commit it, so that `totals` sees each once."""
         counts = self.counts()
         index.add_counts(db, counts)
         with self._committing:
@@ -97,18 +97,18 @@ class Journal:
             self.count(**{name: -amount for name, amount in counts.items()})
 
     @contextlib.contextmanager
-    def draining(self) -> Iterator["Journal"]:
+    def draining(self) -> Iterator["Tally"]:
         """Hand over the hits and the notes. The counts stay until they are committed."""
-        page = Journal()
+        batch = Tally()
         with self._lock:
-            page._uses, self._uses = self._uses, page._uses
-            page._notes, self._notes = self._notes, page._notes
-            self._being_written.append(page)
+            batch._uses, self._uses = self._uses, batch._uses
+            batch._notes, self._notes = self._notes, batch._notes
+            self._being_written.append(batch)
         try:
-            yield page
+            yield batch
         finally:
             with self._lock:
-                self._being_written.remove(page)
+                self._being_written.remove(batch)
 
     def write_uses(self, db: Connection, now: float) -> None:
         for key, use in self._uses.items():
