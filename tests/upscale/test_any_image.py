@@ -93,7 +93,7 @@ def test_a_cut_out_that_was_resized_with_overshoot_equals_the_clipped_one(starte
 @pytest.mark.parametrize(("level", "expected"), [(3, 1), (-2, 0)])
 def test_colour_outside_its_range_does_not_wrap_around(channels, level, expected):
     frames = np.full((1, 12, 14, channels), level, "f")
-    assert (upscale(random_model(), frames, scale=3)[0] == expected).all()
+    assert (upscale(random_model(), frames, scale=1.5)[0] == expected).all()
 
 
 def test_constant_alpha_costs_no_run_of_the_model(starter, monkeypatch):

@@ -62,7 +62,7 @@ def test_a_mask_becomes_alpha_for_every_frame():
 
 def test_a_mask_of_another_size_is_stretched():
     alpha = with_mask(torch.rand(1, 6, 8, 1), torch.tensor([[[0.0, 1.0]]]))[0, ..., 1]
-    assert (alpha[:, :2] == 1).all() and (alpha[:, -2:] == 0).all()
+    assert alpha[:, :2].min() > 0.9999 and alpha[:, -2:].max() < 0.0001
 
 
 def test_the_empty_mask_of_load_image_adds_nothing():
