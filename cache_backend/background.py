@@ -17,47 +17,64 @@ class Worker:
 
     def __init__(self, between: Callable[[], float] = lambda: 3600) -> None:
         self._between = between
-        self._tasks: queue.Queue[Task | None] = queue.Queue(_MOST_TASKS)
-        self._thread: threading.Thread | None = None
+        self._tasks: queue.Queue[Task] | None = None
         self._starting = threading.Lock()
 
     def submit(self, task: Task, patience: float = 0) -> bool:
         """False if the queue stayed full for `patience` seconds."""
-        with self._starting:
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._run, name="encore-store", daemon=True)
-                self._thread.start()
-        with contextlib.suppress(queue.Full):
-            self._tasks.put(task, timeout=patience)
+        # RuntimeError: Python 3.12 starts no thread once it is exiting.
+        with contextlib.suppress(queue.Full, RuntimeError):
+            with self._starting:
+                if (tasks := self._tasks) is None:
+                    tasks = queue.Queue(_MOST_TASKS)
+                    name = "encore-store"
+                    threading.Thread(target=self._run, args=[tasks], name=name, daemon=True).start()
+                    self._tasks = tasks
+            tasks.put(task, timeout=patience)
             return True
         return False
 
-    def wait(self, patience: float | None = None) -> None:
-        """Return once every task submitted so far has run."""
-        done = threading.Event()
-        if self._thread is not None:
-            self._tasks.put(done.set)
-            done.wait(patience)
+    def finishing(self, task: Task = lambda: None) -> Callable[[float], bool]:
+        """A test of whether, within a timeout, all earlier tasks and then this one have run."""
+        done, is_submitted = threading.Event(), False
+
+        def run() -> None:
+            try:
+                task()
+            finally:
+                done.set()
+
+        def has_finished(seconds: float) -> bool:
+            nonlocal is_submitted
+            is_submitted = is_submitted or self.submit(run)
+            return not (is_submitted or self.is_running) or done.wait(seconds)
+
+        return has_finished
+
+    @property
+    def is_running(self) -> bool:
+        return self._tasks is not None
 
     def stop(self) -> None:
+        """Let the thread end after its current task. It is not waited for, since it may hang."""
         with self._starting:
-            if self._thread is not None:
-                self._tasks.put(None)
-                self._thread.join()
-                self._thread = None
+            tasks, self._tasks = self._tasks, None
+        if tasks is not None:
+            with contextlib.suppress(queue.Full):
+                tasks.put_nowait(lambda: None)
 
-    def _run(self) -> None:
-        pause = 0.0
-        while True:
+    def _run(self, tasks: "queue.Queue[Task]") -> None:
+        pause = 0.02
+        with self._starting:  # `submit` is still recording this thread's queue
+            pass
+        while self._tasks is tasks:
             try:
                 try:
-                    task = self._tasks.get(timeout=pause)
+                    task = tasks.get(timeout=pause)
                 except queue.Empty:
                     pause = 60  # should `between` fail, it is not called again at once
                     pause = self._between()
                     continue
-                if task is None:
-                    return
                 pause = 0.02
                 task()
                 del task  # it may hold a large buffer

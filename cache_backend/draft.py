@@ -14,7 +14,7 @@ class Draft:
     def __init__(self, store: Store, subject: Subject) -> None:
         self._store = store
         self._subject = subject
-        self._receipt = Receipt()
+        self._receipt = Receipt(store.disk)
         self._blobs: set[Blob] = set()
         self._size = 0
         self._tiles: list[Tile] = []

@@ -17,6 +17,16 @@ class StoreError(Exception):
     """The store cannot do this now. The message says why, in words for the user."""
 
 
+class StalledError(StoreError):
+    def __init__(self) -> None:
+        super().__init__("the disk is too slow, or is not responding")
+
+
+class LockedError(StoreError):
+    def __init__(self) -> None:
+        super().__init__("another program has locked the store")
+
+
 class Blob(NamedTuple):
     """An immutable file, named by its content."""
 
@@ -35,6 +45,10 @@ class DamagedError(Exception):
         super().__init__("checksum or shape mismatch" if file_found else "file missing or cut")
         self.blob = blob
         self.file_found = file_found
+
+
+class UnreadError(DamagedError):
+    """The disk did not answer in time. The reader goes on as after damage, but nothing is lost."""
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,8 @@ class FileDigests:
         self._worker.submit(task)
 
     def wait(self, seconds: float) -> None:
-        self._worker.wait(seconds)
+        if self._worker.is_running:
+            self._worker.finishing()(seconds)
 
     def _compute(self, state: FileState, future: Future[str | None]) -> None:
         lasting, found = state.age >= _REMEMBER_AFTER_SECONDS, None

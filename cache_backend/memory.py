@@ -4,13 +4,12 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
-from .entries import Blob, Bytes, StoreError
+from .entries import Blob, Bytes
 from .policies import Policy, Usage
 
 # The host keeps what Encore returns, so a hot copy of anything larger would only double it.
 LARGEST_HOT_VALUE = 1_000_000
 _MOST_HOT_BLOBS = 4096
-_PATIENCE_SECONDS = 30
 
 
 class MemoryTier:
@@ -35,8 +34,8 @@ class MemoryTier:
                 return self._hot[blob.digest]
             return self._pending.get(blob)
 
-    def hold(self, data: Mapping[Blob, Bytes]) -> None:
-        """Keep blobs until they are written. Waits while the tier, or the machine, is full."""
+    def hold(self, data: Mapping[Blob, Bytes], seconds: float) -> bool:
+        """Keep blobs until they are written. False if memory stays full for this long."""
         size = sum(blob.size for blob in data)
 
         def has_room() -> bool:
@@ -45,8 +44,8 @@ class MemoryTier:
             )
 
         with self._changed:
-            if not self._changed.wait_for(has_room, _PATIENCE_SECONDS):
-                raise StoreError("the disk is not responding")
+            if not self._changed.wait_for(has_room, seconds):
+                return False
             for blob, content in data.items():
                 if blob not in self._pending:
                     self._pending[blob] = content
@@ -54,6 +53,7 @@ class MemoryTier:
                 self._writers[blob] += 1
             if self.hot_bytes and self.hot_bytes + self.pending_bytes > self.capacity:
                 self.trim()
+        return True
 
     def release(self, blobs: Iterable[Blob]) -> None:
         with self._changed:

@@ -1,4 +1,4 @@
-"""The store as a request sees it. Nothing here raises, or waits for a write, on a bad disk."""
+"""The store as a request sees it. On a bad disk, nothing here raises or waits for long."""
 
 import atexit
 import contextlib
@@ -7,21 +7,34 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .background import Worker
-from .entries import Blob, Bytes, Change, DamagedError, Manifest, Save, Subject, Tile
+from .entries import (
+    Blob,
+    Bytes,
+    Change,
+    DamagedError,
+    Manifest,
+    Save,
+    StalledError,
+    Subject,
+    Tile,
+    UnreadError,
+)
 from .keys import digest
-from .local import index
+from .local import index, late_counts
 from .local.database import FAILURES
 from .local.disk import Disk
 from .local.upkeep import Upkeep
 from .machine import Machine
 from .memory import LARGEST_HOT_VALUE, MemoryTier
 from .notes import Notes
+from .patience import KEPT_FOR_LOOKUPS
 from .policies import Policy
 from .settings import Settings
-from .tally import DAY_COUNTER
+from .tally import DAY_COUNTER, Tally
 from .writer import Receipt, Write, Writer, declined
 
 if TYPE_CHECKING:
@@ -62,11 +75,13 @@ class Store:
         self._worker = Worker(self._between_tasks)
         self._writer = Writer(self.disk, self.memory, self._worker)
         self._requests: set[object] = set()
+        self._prompt: str | None = None
         self._last_request = time.monotonic()
         self._tally_due = False
         self.notes = Notes(self.disk, self._wake)
         self.remote = self._open_remote() if settings.remote and not settings.read_only else None
         self.notes.remote = self.remote
+        self._hand_over_counts(late_counts.take_over)
         atexit.register(self.close)
 
     def __enter__(self) -> "Store":
@@ -85,9 +100,18 @@ class Store:
         self.memory.capacity = settings.memory_size
         self._upkeep.bring_forward()
 
+    def enter_prompt(self, prompt_id: str) -> None:
+        """In a host, each prompt is a job."""
+        if prompt_id != self._prompt:
+            self._prompt = prompt_id
+            self._begin_job()
+        self.memory.enter_prompt(prompt_id)
+
     @contextlib.contextmanager
     def request(self) -> Iterator[None]:
-        """Hold back clean-up while a job runs."""
+        """Hold back clean-up while an upscale runs. Outside a host, each one is a job."""
+        if self._prompt is None:
+            self._begin_job()
         self._requests.add(token := object())
         try:
             yield
@@ -113,8 +137,11 @@ class Store:
             manifest = self._manifest(subject.key.digest) or self._bring(subject)
             if manifest is None:
                 return self.miss(subject)
-            hot = manifest.size <= LARGEST_HOT_VALUE
-            value = decode(manifest, lambda blob: self.read(blob, hot=hot))
+            size = manifest.size
+            hot, worth = size <= LARGEST_HOT_VALUE, manifest.build_seconds / max(size, 1)
+            value = decode(manifest, lambda blob: self.read(blob, worth * blob.size, hot=hot))
+        except UnreadError:
+            return self.miss(subject)
         except (DamagedError, *_MALFORMED) as error:
             damage = error if isinstance(error, DamagedError) else DamagedError()
             self.count(index_hits=1, file_hits=damage.file_found)
@@ -135,19 +162,25 @@ class Store:
 
     def miss(self, subject: Subject, *, damaged: bool = False) -> Miss:
         """Count a lookup that found nothing, and say which of its sources have changed."""
-        changes = tuple(self.disk.query(index.find_changes, subject.sources) or ())
+        found = self.disk.query(index.find_changes, subject.sources) if subject.sources else None
+        changes = tuple(found or ())
         self.count(lookups=1, misses=1, stale_rebuilds=bool(changes))
         return Miss(changes, damaged)
 
-    def read(self, blob: Blob, *, hot: bool = False) -> Bytes:
-        """A blob's bytes. The array is read-only if the store shares it, else the caller's own."""
+    def read(self, blob: Blob, worth_seconds: float = 0, *, hot: bool = False) -> Bytes:
+        """A blob's bytes. The array is read-only if the store shares it, else the caller's own.
+
+        `worth_seconds` is what computing them would take: a slow disk may take as long.
+        """
         data = self.memory.get(blob)
         if data is not None and digest(data) == blob.digest:
             shared = data.view()
             shared.flags.writeable = False
             return shared
         try:
-            data = self.disk.blobs.read(blob)
+            data = self.disk.read(blob, worth_seconds)
+        except StalledError:
+            raise UnreadError from None
         except (DamagedError, OSError) as error:
             self._later(lambda: self.disk.drop_if_damaged(blob))
             found = isinstance(error, DamagedError) and error.file_found
@@ -164,7 +197,7 @@ class Store:
     def tile(self, key: str) -> tuple[Tile, Bytes] | None:
         tile = self._tile(key)
         with contextlib.suppress(DamagedError):
-            return None if tile is None else (tile, self.read(tile.blob))
+            return None if tile is None else (tile, self.read(tile.blob, tile.build_seconds))
         return None
 
     def gather_tiles(self, subject: Subject, keys: Sequence[str]) -> None:
@@ -183,7 +216,7 @@ class Store:
         """Store a result in the background. The buffers must not change afterwards."""
         if reason := self.refusal(sum(buffer.nbytes for buffer in buffers)):
             return declined(reason)
-        blobs, receipt = tuple(Blob.of(buffer) for buffer in buffers), Receipt()
+        blobs, receipt = tuple(Blob.of(buffer) for buffer in buffers), Receipt(self.disk)
         manifest = Manifest(blobs, meta, build_seconds)
         self.submit(Save(subject, dict(zip(blobs, buffers, strict=True)), (), manifest), receipt)
         if subject.is_portable:
@@ -226,23 +259,52 @@ class Store:
         self._worker.submit(lambda: None)
 
     def flush(self) -> None:
-        """Wait until all that was asked for so far is on disk, or has failed."""
-        self._worker.wait()
-        self._write_tally()
+        """Wait until all that was asked for so far has ended, or the job's patience has."""
+        self.disk.patience.wait(self._worker.finishing(self._write_tally), KEPT_FOR_LOOKUPS)
 
     def close(self) -> None:
+        """Writes get twice a job's patience. Those that have not ended by then are dropped."""
         atexit.unregister(self.close)
-        self._worker.stop()
+        patience = self.disk.patience
+        patience.renew(2 * self.machine.patience)
+        if not patience.wait(self._worker.finishing(), keep=0.1):
+            self._writer.give_up()
         if self.remote is not None:
             self.remote.close()
+        patience.wait(self._worker.finishing(self._leave), keep=0.05)
+        if self.disk.database.is_contended:
+            self._hand_over_counts(late_counts.leave)
+        self._worker.stop()
+        self.disk.watchdog.close()
+
+    def tidy(self, seconds: float = math.inf) -> bool:
+        """Clean up for about this long, if the disk answers. True if there is more to do."""
+        deadline, more = time.monotonic() + seconds, False
+        with contextlib.suppress(*FAILURES):
+            while (more := self.ask(self._upkeep.step)) and time.monotonic() < deadline:
+                pass
+        return more
+
+    def ask(self, question: Callable[[], T]) -> T:
+        """Run something that uses the disk, such as a report, within the job's patience.
+
+        Raises one of FAILURES if it fails or takes too long.
+        """
+        return self.disk.watchdog.call(question)
+
+    def _begin_job(self) -> None:
+        """A store that is still hung or locked gets no new patience, so a batch pays only once."""
+        if not (self.disk.watchdog.hung_calls or self.disk.database.is_contended):
+            self.disk.patience.renew(self.machine.patience)
+
+    def _leave(self) -> None:
         self._write_tally()
         self.disk.database.close()
 
-    def tidy(self, seconds: float = math.inf) -> bool:
-        """Clean up for about this long. True if there is more to do."""
-        with contextlib.suppress(*FAILURES):
-            return self._upkeep.run(seconds)
-        return False
+    def _hand_over_counts(self, move: Callable[[Path, Tally], None]) -> None:
+        if not self.settings.read_only:
+            with contextlib.suppress(*FAILURES):
+                self.ask(lambda: move(self.settings.cache_dir, self.disk.tally))
 
     def _manifest(self, key: str) -> Manifest | None:
         return self._writer.manifests.get(key) or self.disk.query(index.find_manifest, key)
@@ -284,4 +346,7 @@ class Store:
         is_idle = not self._requests and time.monotonic() - self._last_request >= _IDLE_SECONDS
         if is_idle or self.memory.is_short():
             self.memory.trim()
-        return 0.05 if is_idle and self._upkeep.is_due() and self.tidy(0) else _IDLE_SECONDS
+        with contextlib.suppress(*FAILURES):
+            if is_idle and self._upkeep.is_due() and self._upkeep.step():
+                return 0.05
+        return _IDLE_SECONDS

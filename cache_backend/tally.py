@@ -70,7 +70,7 @@ class Tally:
 
     def note(self, key: str, value: object) -> None:
         with self._lock:
-            if len(self._notes) < _MOST_KEYS:
+            if len(self._notes) < _MOST_KEYS or key in self._notes:
                 self._notes[key] = value
 
     def unwritten_note(self, key: str) -> object:

@@ -28,6 +28,11 @@ def _no_user_settings(monkeypatch, tmp_path):
     monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path / "home")
 
 
+@pytest.fixture(autouse=True)
+def _a_busy_machine_is_no_slow_disk(monkeypatch):
+    monkeypatch.setattr("encore_cache.cache_backend.machine.PATIENCE_SECONDS", 60)
+
+
 @pytest.fixture
 def stores(tmp_path):
     """Opens stores on one folder, and closes them all at the end."""

@@ -5,7 +5,7 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,12 +18,16 @@ SHARDS = tuple(f"{number:02x}" for number in range(256))
 _BLOB_NAME = re.compile(r"[0-9a-f]{32}")
 _STAGED_NAME = re.compile(r"(\d{1,10})-[0-9a-f]{32}\.part")
 _ABANDONED_SECONDS = 3600
+_STEP_BYTES = 2**23  # progress is reported after each step
+
+OnBytes = Callable[[int], None]
 
 
 class BlobFolder:
     """Lists and deletes only files whose names it could have made, so it can share a folder."""
 
-    def __init__(self, store_folder: Path) -> None:
+    def __init__(self, store_folder: Path, on_progress: OnBytes) -> None:
+        self._on_progress = on_progress
         self.root = store_folder / "encore-blobs"
         self._staging = os.path.join(self.root, "staging")
 
@@ -32,7 +36,7 @@ class BlobFolder:
             raise DamagedError
         return f"{self.root}{os.sep}{name[:2]}{os.sep}{name}"
 
-    def read(self, blob: Blob) -> Bytes:
+    def read(self, blob: Blob, on_progress: OnBytes | None = None) -> Bytes:
         """The blob's bytes, in a new array. Raises DamagedError unless they are intact."""
         try:
             with open(self.path(blob.digest), "rb", buffering=0) as file:
@@ -40,8 +44,9 @@ class BlobFolder:
                     raise DamagedError(blob, file_found=False)
                 data = _buffer(blob.size)
                 filled = 0
-                while count := file.readinto(data[filled:].data):  # one read stops at 2 GB
+                while count := file.readinto(data[filled : filled + _STEP_BYTES].data):
                     filled += count
+                    (on_progress or self._on_progress)(count)
         except (FileNotFoundError, NotADirectoryError):
             raise DamagedError(blob, file_found=False) from None
         if digest(data) != blob.digest:
@@ -70,7 +75,9 @@ class BlobFolder:
             os.makedirs(self._staging, exist_ok=True)
         try:
             with open(staged, "xb") as file:
-                file.write(data.data)
+                flat = data.reshape(-1)
+                for start in range(0, len(flat), _STEP_BYTES):
+                    self._on_progress(file.write(flat[start : start + _STEP_BYTES].data))
         except OSError:
             discard(staged)
             raise

@@ -7,13 +7,13 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from ..entries import StoreError
+from ..entries import LockedError, StoreError
 from . import schema
 
 FAILURES = (OSError, sqlite3.Error, StoreError)
-_PATIENCE_SECONDS = 30
+_RETRY_SECONDS = 0.02
 
 
 class _Connection:
@@ -23,12 +23,13 @@ class _Connection:
         self.lock = threading.RLock()
         self.db: sqlite3.Connection | None = None
         self.file: tuple[int, int] | None = None
+        self.timeout: float | None = None
 
     def close(self) -> None:
         with self.lock:
             if self.db is not None:
                 self.db.close()
-            self.db = self.file = None
+            self.db = self.file = self.timeout = None
 
 
 class Database:
@@ -39,12 +40,17 @@ class Database:
         folder: Path,
         *,
         read_only: bool,
+        lock_seconds: float,
         was_used: Callable[[], bool],
         on_rebuild: Callable[[], None],
     ) -> None:
         """`was_used` says whether the folder shows that an earlier index was there."""
         self.path = folder / "encore.sqlite"
         self.read_only = read_only
+        # Once a lock has outlasted `lock_seconds`, it is only tried briefly until a write succeeds.
+        self.is_locked = False
+        self._is_asking = False
+        self._lock_seconds = lock_seconds
         self._was_used = was_used
         self._on_rebuild = on_rebuild
         self._had_index = False
@@ -65,9 +71,14 @@ class Database:
             raise StoreError("read_only is set")
         with self._healing(), self._writes.lock:
             db = self._connect(self._writes, create=True)
-            with _transaction(db):
-                _refuse_newer(db)  # another process may have upgraded it since it was opened
-                yield db
+            self._is_asking = True
+            try:
+                with _transaction(db):
+                    self.is_locked = self._is_asking = False
+                    _refuse_newer(db)  # another process may have upgraded it since it was opened
+                    yield db
+            finally:
+                self._is_asking = False
 
     def compact(self) -> None:
         """Give the index's free pages, and the names that were on them, back to the disk."""
@@ -75,6 +86,11 @@ class Database:
             db = self._connect(self._writes, create=True)
             db.execute("VACUUM")
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    @property
+    def is_contended(self) -> bool:
+        """Whether the last write is still waiting for the lock, or never got it."""
+        return self.is_locked or self._is_asking
 
     def exists(self) -> bool:
         return self._identity() is not None
@@ -92,8 +108,21 @@ class Database:
 
     def _connect(self, connection: _Connection, *, create: bool) -> sqlite3.Connection:
         file = self._identity()
-        if connection.db is not None and connection.file == file:
-            return connection.db
+        if connection.db is None or connection.file != file:
+            self._reopen(connection, file, create=create)
+        assert connection.db is not None
+        if connection.timeout != (timeout := self._timeout):
+            connection.db.execute(f"PRAGMA busy_timeout = {int(timeout * 1000)}")
+            connection.timeout = timeout
+        return connection.db
+
+    @property
+    def _timeout(self) -> float:
+        return _RETRY_SECONDS if self.is_locked else self._lock_seconds
+
+    def _reopen(
+        self, connection: _Connection, file: tuple[int, int] | None, *, create: bool
+    ) -> None:
         connection.close()
         if file is None and create:
             self._create()
@@ -105,14 +134,13 @@ class Database:
             self._known = file
             connection.db = self._open()
         connection.file = file
-        return connection.db
 
     def _open(self) -> sqlite3.Connection:
         # On a read-only disk SQLite cannot make its shared-memory file, and needs none.
         frozen = not os.access(self.path.parent, os.W_OK) and not os.path.exists(f"{self.path}-shm")
         db = sqlite3.connect(
             f"{self.path.absolute().as_uri()}?immutable=1" if frozen else self.path,
-            timeout=_PATIENCE_SECONDS,
+            timeout=self._timeout,
             isolation_level=None,
             check_same_thread=False,
             uri=frozen,
@@ -140,7 +168,7 @@ class Database:
         return db
 
     def _file_lock(self) -> FileLock:
-        return FileLock(self.path.with_name("encore.lock"), timeout=_PATIENCE_SECONDS)
+        return FileLock(self.path.with_name("encore.lock"), timeout=self._timeout)
 
     def _create(self) -> None:
         self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -154,7 +182,10 @@ class Database:
     def _healing(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.DatabaseError as error:
+        except (Timeout, sqlite3.DatabaseError) as error:
+            if isinstance(error, Timeout) or str(error) == "database is locked":
+                self.is_locked = True
+                raise LockedError from None
             if _is_ruin(error) and not self.read_only:
                 self._remove(self._known)
             raise
@@ -196,6 +227,8 @@ def _refuse_newer(db: sqlite3.Connection) -> None:
 
 def _upgrade(db: sqlite3.Connection) -> int:
     """Returns the format that it found."""
+    if schema.version_of(db) == 0:  # there is nothing to lose yet, and a sync can take seconds
+        db.execute("PRAGMA synchronous = OFF")
     db.execute("PRAGMA auto_vacuum = INCREMENTAL")
     db.execute("PRAGMA journal_mode = WAL")
     with _transaction(db):

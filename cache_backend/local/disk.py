@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterable, Iterator
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
-from ..entries import Blob, Save, StoreError
+from ..entries import Blob, Bytes, Save, StoreError
 from ..machine import Machine
+from ..patience import SECONDS_PER_BYTE, Patience, Watchdog
 from ..settings import Settings
 from ..tally import Tally
 from ..units import format_size
@@ -30,10 +31,15 @@ class Disk:
         self.settings = settings
         self.machine = machine
         self.tally = Tally()
-        self.blobs = BlobFolder(settings.cache_dir)
+        self.patience = Patience(machine.patience)
+        self.watchdog = Watchdog(self.patience)
+        self.blobs = BlobFolder(
+            settings.cache_dir, lambda count: self.patience.earn(count * SECONDS_PER_BYTE)
+        )
         self.database = Database(
             settings.cache_dir,
             read_only=settings.read_only,
+            lock_seconds=2 * machine.patience,
             was_used=self.blobs.was_used,
             on_rebuild=lambda: self.tally.count(index_rebuilds=1, corrupted=1),
         )
@@ -44,17 +50,29 @@ class Disk:
 
         What is counted on the yielded tally is recorded only if the transaction commits.
         """
-        with self.tally.draining() as tally, self.database.writing() as db:
+        with self.database.writing() as db, self.tally.draining() as tally:
             tally.write_uses(db, self.machine.clock())
             yield db, tally
             index.add_counts(db, tally.counts())
             self.tally.commit(db)
 
     def query(self, find: Callable[[Connection, Any], T], argument: object) -> T | None:
-        """Run a lookup on the index. None if the index cannot be read."""
-        with contextlib.suppress(*FAILURES), self.database.reading() as db:
-            return find(db, argument)
+        """Run a lookup on the index. None if the index cannot be read in time."""
+
+        def look_up() -> T:
+            with self.database.reading() as db:
+                return find(db, argument)
+
+        with contextlib.suppress(*FAILURES):
+            return self.watchdog.call(look_up)
         return None
+
+    def read(self, blob: Blob, worth_seconds: float = 0) -> Bytes:
+        """Raises StalledError once the read falls behind both a usual disk and computing anew."""
+        rate = max(worth_seconds / max(blob.size, 1), SECONDS_PER_BYTE)
+        return self.watchdog.call(
+            lambda: self.blobs.read(blob, lambda count: self.patience.earn(count * rate))
+        )
 
     def write_tally(self) -> None:
         if self.tally:

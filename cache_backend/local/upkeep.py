@@ -1,7 +1,6 @@
 """Clean-up in small steps, each a short transaction, so that it can stop at any time."""
 
 import itertools
-import time
 
 from . import index
 from .blobs import SHARDS, discard
@@ -47,17 +46,13 @@ class Upkeep:
     def bring_forward(self) -> None:
         self._next_check = 0
 
-    def run(self, seconds: float) -> bool:
-        """Take at least one step, and stop after `seconds`. True if there is more to do."""
+    def step(self) -> bool:
+        """True if there is more to do."""
         self._next_check = self._disk.machine.clock() + _CHECK_SECONDS
-        if not self._disk.database.exists():
-            return False
-        deadline = time.monotonic() + seconds
-        while self._evict() or self._look_for_orphans():
-            if time.monotonic() >= deadline:
-                self.bring_forward()
-                return True
-        return False
+        more = self._disk.database.exists() and (self._evict() or self._look_for_orphans())
+        if more:
+            self.bring_forward()
+        return more
 
     def _evict(self) -> bool:
         disk = self._disk

@@ -33,13 +33,11 @@ class Publisher:
         self._disk = disk
         self._waiting: collections.deque[Upload] = collections.deque(maxlen=_MOST_WAITING)
         self._changed = threading.Condition()
-        self._progress = time.monotonic()
         threading.Thread(target=self._run, name="encore-publish", daemon=True).start()
 
     def add(self, upload: Upload) -> None:
         """While the remote is away uploads wait, and the oldest are given up."""
         with self._changed:
-            self._progress = self._progress if self._waiting else time.monotonic()
             self._waiting.append(upload)
             self._changed.notify_all()
 
@@ -47,13 +45,12 @@ class Publisher:
     def waiting(self) -> int:
         return len(self._waiting)
 
-    def wait(self, patience: float) -> None:
-        """Until all is sent, the remote fails, or nothing has moved for this long."""
+    def is_idle(self, seconds: float) -> bool:
+        """Whether, within this time, all has been sent or the remote has failed."""
         with self._changed:
-            while self._waiting and self._link.failure is None:
-                if time.monotonic() - self._progress > patience:
-                    return
-                self._changed.wait(0.05)
+            return self._changed.wait_for(
+                lambda: not self._waiting or self._link.failure is not None, seconds
+            )
 
     def _run(self) -> None:
         with ThreadPool(_THREADS) as pool:
@@ -91,8 +88,7 @@ class Publisher:
 
     def _send_blob(self, blob: Blob) -> None:
         self._link.bucket().put(records.name_of("blobs", blob.digest), self._disk.blobs.read(blob))
-        self.sent[blob], self._progress = time.time(), time.monotonic()
+        self.sent[blob] = time.time()
 
     def _send_record(self, name: str, value: object) -> None:
         self._link.bucket().put(name, records.pack(name, value))
-        self._progress = time.monotonic()

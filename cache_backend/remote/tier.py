@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from ..entries import Blob, Bytes, Manifest, Save, Subject, Tile
+from ..entries import Blob, Bytes, DamagedError, Manifest, Save, Subject, Tile
 from ..keys import digest, digest_json
 from ..local import index
+from ..local.database import FAILURES
 from ..local.disk import Disk
 from ..writer import Receipt, Writer
 from . import records
@@ -18,7 +19,6 @@ from .publisher import Publisher, Upload
 _FIRST_GUESS_BYTES_PER_SECOND = 100e6
 _MEASURABLE_BYTES = 8e6
 _MOST_IN_FLIGHT_BYTES = 256e6
-_EXIT_PATIENCE_SECONDS = 30
 
 
 def failure_note(url: str) -> str:
@@ -48,7 +48,7 @@ class RemoteTier:
         manifest = records.as_manifest(self._records("entries", [key]).get(key))
         if manifest is None or manifest.size > room:
             return None
-        receipt, blobs = Receipt(), set(manifest.blobs)
+        receipt, blobs = Receipt(self._disk), set(manifest.blobs)
         needed = [blob for blob in blobs if not self._is_local(blob)]
         arrived = self._download(needed, manifest.build_seconds)
         if self._keep(subject, arrived, (), receipt) < len(needed):
@@ -64,7 +64,7 @@ class RemoteTier:
         blobs = list({tile.blob for tile in tiles})
         if sum(blob.size for blob in blobs) <= room:
             arrived = self._download(blobs, sum(tile.build_seconds for tile in tiles))
-            self._keep(subject, arrived, tiles, Receipt())
+            self._keep(subject, arrived, tiles, Receipt(self._disk))
 
     def publish(self, key: str, manifest: Manifest, tiles: Iterable[Tile] = ()) -> None:
         blobs = set(manifest.blobs)
@@ -78,11 +78,10 @@ class RemoteTier:
     def publish_note(self, key: str, value: object) -> None:
         self._add(Upload(records={records.name_of("notes", key): value}))
 
-    def flush(self) -> None:
-        self._publisher.wait(_EXIT_PATIENCE_SECONDS)
-
     def close(self) -> None:
-        self.flush()
+        """Send what is waiting, for as long as the store's patience lasts. The rest is counted."""
+        self._disk.patience.wait(self._publisher.is_idle, keep=0.1)
+        self._disk.tally.count(remote_failures=self._publisher.waiting)
         self._link.close()
 
     def _add(self, upload: Upload) -> None:
@@ -105,9 +104,11 @@ class RemoteTier:
         return {}
 
     def _is_local(self, blob: Blob) -> bool:
-        return bool(self._disk.query(index.has_blob, blob.digest)) and self._disk.blobs.is_intact(
-            blob
-        )
+        with contextlib.suppress(DamagedError, *FAILURES):
+            if self._disk.query(index.has_blob, blob.digest):
+                self._disk.read(blob)
+                return True
+        return False
 
     def _download(self, blobs: list[Blob], worth_seconds: float) -> Iterator[tuple[Blob, Bytes]]:
         """Those that arrive intact. It stops when going on would take longer than computing."""

@@ -30,7 +30,7 @@ class World:
 def open_store(folder, policy=None, machine=None, **flags):
     flags = {"min_free": 0, **flags}
     texts = {name: str(value) for name, value in flags.items()}
-    return Store(settings.load(folder, texts, {}), policy, machine)
+    return Store(settings.load(folder, texts, {}), policy, machine or Machine(patience=60))
 
 
 def subject(name, *sources):
