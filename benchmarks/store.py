@@ -1,8 +1,12 @@
-"""The store alone: python benchmarks/store.py [speed] [scale] [stress]"""
+"""The store alone: python benchmarks/store.py [speed] [scale] [stalls] [stress]"""
 
 import argparse
+import contextlib
 import itertools
+import os
 import random
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,8 +19,9 @@ from common import duration, header, median_time, row, timed, warm_memory
 from encore_cache.cache_backend import reports
 from encore_cache.cache_backend.entries import Blob, Manifest, Save
 from encore_cache.cache_backend.local import index
+from PIL import Image
 from support import stress
-from support.stores import open_store, read_all, subject, value_of
+from support.stores import blob_files, locked, open_store, read_all, subject, value_of
 
 
 def speed(folder: Path) -> None:
@@ -94,6 +99,37 @@ def _time_at(folder: Path, count: int) -> None:
     row(f"{count:,}", *map(duration, times))
 
 
+def stalls(folder: Path) -> None:
+    """One command on a photo whose result is stored, and one on a new photo."""
+    store, photo, shades = folder / "store", folder / "photo.png", itertools.count()
+
+    def command() -> None:
+        arguments = ["upscale", photo, "-o", folder / "out.png", "--cache-dir", store]
+        subprocess.run(
+            [sys.executable, "-m", "encore_cache", *arguments], capture_output=True, check=True
+        )
+
+    def draw(shade: int) -> None:
+        Image.new("L", (64, 64), shade).save(photo)
+
+    def hung_blobs() -> contextlib.AbstractContextManager:
+        for blob in blob_files(store):
+            blob.unlink()
+            os.mkfifo(blob)  # opening one blocks until it has a writer
+        return contextlib.nullcontext()
+
+    draw(255), command()
+    header("store", "stored photo", "new photo")
+    for name, fault in (
+        ("healthy", contextlib.nullcontext),
+        ("locked for writing", lambda: locked(store)),
+        ("locked for reading too", lambda: locked(store, "EXCLUSIVE")),
+        ("every stored blob hangs", hung_blobs),
+    ):
+        with fault():
+            row(name, *(draw(shade) or duration(timed(command)) for shade in (255, next(shades))))
+
+
 def stress_tests(folder: Path) -> None:
     started = time.perf_counter()
     stats = stress.hammer(folder / "hammer", processes=4, threads=4, operations=100_000)
@@ -102,7 +138,7 @@ def stress_tests(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"speed": speed, "scale": scale, "stress": stress_tests}
+    parts = {"speed": speed, "scale": scale, "stalls": stalls, "stress": stress_tests}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     for part in parser.parse_args().parts:

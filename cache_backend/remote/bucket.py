@@ -1,7 +1,7 @@
 """Objects in S3 or in a shared folder, through obstore."""
 
 import datetime
-import multiprocessing
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -9,52 +9,40 @@ from urllib.request import url2pathname
 
 import numpy as np
 
-from ..entries import Bytes, StoreError
+from ..entries import Bytes
+from .errors import cause_of
 
 _SECOND = datetime.timedelta(seconds=1)
 
 
-class RemoteError(StoreError):
-    """Its message is one of a few fixed phrases: the client's own may quote a request's secrets."""
-
-
-class RefusedError(RemoteError):
-    pass
-
-
-def translate(error: Exception) -> RemoteError:
-    if isinstance(error, RemoteError):
-        return error
-    if isinstance(error, ImportError):
-        return RemoteError("it needs `pip install obstore botocore`")
-    if isinstance(error, multiprocessing.TimeoutError):
-        return RemoteError("it is too slow to answer")
-    kind = type(error).__name__
-    if "Permission" in kind or "Unauthenticated" in kind or "403 Forbidden" in str(error):
-        return RefusedError("it refuses these credentials")
-    if type(error).__module__.startswith("botocore"):
-        return RemoteError("the AWS profile or credentials cannot be read")
-    return RemoteError("it cannot be reached")
-
-
 class Bucket:
     def __init__(self, url: str) -> None:
+        """Loads the client, but does not touch the remote, which may hang."""
         from obstore.store import LocalStore
 
         parts = urlsplit(url)
-        if parts.scheme == "file":
-            share = "" if parts.netloc in ("", "localhost") else f"//{parts.netloc}"
-            self._objects: Any = LocalStore(url2pathname(share + parts.path))
-        else:
-            self._objects = _s3(url)
+        share = "" if parts.netloc in ("", "localhost") else f"//{parts.netloc}"
+        self._folder = url2pathname(share + parts.path) if parts.scheme == "file" else None
+        self._open_folder = LocalStore
+        self._opened = None if self._folder else _s3(url)
+
+    @property
+    def _objects(self) -> Any:
+        if self._opened is None and self._folder is not None:
+            os.stat(self._folder)  # should the share hang, let it be in a call that frees the GIL
+            self._opened = self._open_folder(self._folder)
+        return self._opened
 
     def get(self, name: str, most_bytes: int) -> Bytes | None:
         """None if it is absent, or larger than it may be."""
         from obstore.exceptions import NotFoundError
 
+        objects = self._objects
         try:
-            answer = self._objects.get(name)
-        except (FileNotFoundError, NotFoundError):
+            answer = objects.get(name)
+        except (FileNotFoundError, NotFoundError) as error:
+            if cause_of(error) == "no_bucket":
+                raise
             return None
         return (
             np.frombuffer(answer.bytes(), np.uint8) if answer.meta["size"] <= most_bytes else None

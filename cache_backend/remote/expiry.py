@@ -4,7 +4,8 @@ from ..entries import StoreError
 from ..local.maintenance import Progress, Removal
 from ..settings import Settings
 from . import records
-from .bucket import Bucket, translate
+from .bucket import Bucket
+from .errors import translate
 from .publisher import FRESH_SECONDS
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.pool import ThreadPool
 from typing import TypeVar
 
-from .bucket import Bucket, RemoteError, translate
+from .bucket import Bucket
+from .errors import RemoteError, translate
 
 T = TypeVar("T")
 R = TypeVar("R")

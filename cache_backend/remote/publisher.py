@@ -9,7 +9,7 @@ from multiprocessing.pool import ThreadPool
 from ..entries import Blob, DamagedError
 from ..local.disk import Disk
 from . import records
-from .bucket import RefusedError, translate
+from .errors import cause_of
 from .link import Link
 
 # A worker does not send a blob again within this time. Pruning therefore keeps blobs this much
@@ -78,7 +78,7 @@ class Publisher:
         except Exception as error:
             self._disk.tally.count(remote_failures=1)
             # A worker that may not write may still be allowed to read, so the link stays up.
-            self.refused = isinstance(translate(error), RefusedError)
+            self.refused = cause_of(error) == "refused"
             if not self.refused:
                 self._link.fail(error)
             return self.refused

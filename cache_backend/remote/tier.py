@@ -12,7 +12,8 @@ from ..local.database import FAILURES
 from ..local.disk import Disk
 from ..writer import Receipt, Writer
 from . import records
-from .bucket import Bucket, RemoteError
+from .bucket import Bucket
+from .errors import CAUSES, RemoteError, code_of
 from .link import Link
 from .publisher import Publisher, Upload
 
@@ -35,9 +36,14 @@ class RemoteTier:
         self._publisher = Publisher(self._link, disk)
 
     def report(self) -> dict[str, Any]:
-        failure = self._link.failure or ("it refuses writes" if self._publisher.refused else None)
-        read_only = self._disk.settings.remote_read_only
-        return {"failure": failure, "read_only": read_only, "waiting": self._publisher.waiting}
+        refusal = CAUSES["refuses_writes"] if self._publisher.refused else None
+        failure = self._link.failure or refusal
+        return {
+            "failure": failure,
+            "failure_code": code_of(failure),
+            "read_only": self._disk.settings.remote_read_only,
+            "waiting": self._publisher.waiting,
+        }
 
     def notes(self, keys: Sequence[str]) -> dict[str, Any]:
         return self._records("notes", keys)

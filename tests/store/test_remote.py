@@ -3,13 +3,15 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 import uuid
 
 import numpy as np
 import pytest
 from encore_cache.cache_backend import reports, settings
-from encore_cache.cache_backend.entries import Blob
+from encore_cache.cache_backend.entries import Blob, StoreError
+from encore_cache.cache_backend.machine import Machine
 from encore_cache.cache_backend.remote import link, records
 from encore_cache.cache_backend.remote.bucket import Bucket
 from encore_cache.cache_backend.remote.expiry import prune_remote
@@ -270,6 +272,50 @@ def test_refusals_are_shown_and_no_secret_is(worker, use_s3, caplog, tmp_path):
     with pytest.raises(settings.SettingError) as refusal:
         settings.load(tmp_path, {"remote": "s3://user:hunter2@bucket"}, {})
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "cause"),
+    [
+        (301, "PermanentRedirect", "another region"),
+        (400, "AuthorizationHeaderMalformed", "another region"),
+        (400, "IllegalLocationConstraintException", "another region"),
+        (400, "ExpiredToken", "token has expired"),
+        (400, "InvalidBucketName", "HTTP 400"),
+        (403, "RequestTimeTooSkewed", "clock"),
+        (404, "NoSuchBucket", "no bucket"),
+        (500, "InternalError", "fault of its own"),
+        (503, "SlowDown", "fewer requests"),
+    ],
+)
+def test_an_error_of_s3_is_named(tmp_path, monkeypatch, status, code, cause):
+    with s3.refusing(status, code) as port:
+        for name, value in s3.environ(port).items():
+            monkeypatch.setenv(name, value)
+        with open_store(tmp_path, remote="s3://bucket") as store:
+            assert not has(store, "a")
+            assert cause in reports.stats(store)["remote"]["failure"]
+        with pytest.raises(StoreError, match=cause):
+            prune_remote(store.settings, 0, dry_run=True, progress=max)
+
+
+@only_folder
+def test_a_share_that_is_not_there_is_no_empty_one(tmp_path, url):
+    with open_store(tmp_path, remote=url + "/unmounted") as store:
+        assert not has(store, "a")
+        assert reports.stats(store)["remote"]["failure_code"] == "unreachable"
+
+
+@only_folder
+def test_an_upload_that_hangs_is_given_up_at_exit_and_counted(tmp_path, url, monkeypatch):
+    answered = threading.Event()
+    monkeypatch.setattr(Bucket, "put", lambda *_: answered.wait())
+    with open_store(tmp_path, remote=url) as store:
+        put(store, "a")
+        wait_for(lambda: store.remote.report()["waiting"])
+        store.machine = Machine(patience=0.5)
+    wait_for(lambda: reports.stats(store)["remote_failures"] == 1)
+    answered.set()
 
 
 @only_s3

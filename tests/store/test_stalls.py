@@ -1,8 +1,6 @@
 """A store that is locked, slow or hung. The fault outlasts each test, so ending is the proof."""
 
-import contextlib
 import os
-import sqlite3
 import subprocess
 import sys
 import threading
@@ -16,7 +14,7 @@ from encore_cache.cache_backend.local import blobs
 from encore_cache.cache_backend.machine import Machine
 from encore_cache.cache_backend.store import Miss
 from support.platforms import posix_only
-from support.stores import blob_files, has, put, read_all, subject, value_of
+from support.stores import blob_files, has, locked, put, read_all, subject, value_of
 
 IMPATIENT = Machine(patience=0.4)
 STALLED = "the disk is too slow, or is not responding"
@@ -29,14 +27,6 @@ def folder(stores):
     with stores() as first:
         put(first, "a")
     return first.settings.cache_dir
-
-
-@contextlib.contextmanager
-def locked(folder, mode="NORMAL"):
-    with contextlib.closing(sqlite3.connect(folder / "encore.sqlite", isolation_level=None)) as db:
-        db.execute(f"PRAGMA locking_mode = {mode}")
-        db.execute("BEGIN EXCLUSIVE")
-        yield
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import http.server
 import json
 import os
 import shutil
@@ -141,3 +142,23 @@ class Proxy:
         with contextlib.suppress(OSError, asyncio.CancelledError):
             back, forth = await asyncio.open_connection("127.0.0.1", self.target)
             await asyncio.gather(pipe(reader, forth, True), pipe(back, writer, False))
+
+
+@contextlib.contextmanager
+def refusing(status, code):
+    """The port of a server that answers every request with this error, in the form S3 gives it."""
+    body = f"<Error><Code>{code}</Code><Message>No.</Message></Error>".encode()
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response_only(status)
+            self.send_header("Content-Length", len(body))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()

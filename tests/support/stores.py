@@ -1,5 +1,7 @@
 """Stores with known content: a value follows from its name, so every read can be checked."""
 
+import contextlib
+import sqlite3
 import zlib
 
 import numpy as np
@@ -59,6 +61,14 @@ def has(store, name, size=1000, sources=()):
 
 def blob_files(folder):
     return sorted(path for path in (folder / "encore-blobs").rglob("*") if path.is_file())
+
+
+@contextlib.contextmanager
+def locked(folder, mode="NORMAL"):
+    with contextlib.closing(sqlite3.connect(folder / "encore.sqlite", isolation_level=None)) as db:
+        db.execute(f"PRAGMA locking_mode = {mode}")
+        db.execute("BEGIN EXCLUSIVE")
+        yield
 
 
 def flip_a_bit(path):
