@@ -20,7 +20,7 @@ def noise(height, width, channels=3, frames=1, seed=0):
 def upscale(model, frames, store=None, device=CPU, names=None, progress=None, **options):
     job = Job(Engine(model, device, Options(**options), store), frames)
     product = ArrayProduct(job, np.float32)
-    outcome = Request(job, product, names, progress or (lambda done, total: None)).serve()
+    outcome = Request(job, product, names, progress or (lambda done, total: None)).run()
     if store is not None:
         store.flush()
     return product.frames, outcome

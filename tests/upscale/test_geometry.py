@@ -5,7 +5,7 @@ import pytest
 from encore_cache.upscaler.pixels import paint
 from encore_cache.upscaler.tiling.canvas import fill
 from encore_cache.upscaler.tiling.grid import spans
-from encore_cache.upscaler.tiling.plan import Reach, plan_for
+from encore_cache.upscaler.tiling.plan import ReceptiveField, plan_for
 from encore_cache.upscaler.tiling.resize import Axis, resize
 from encore_cache.upscaler.tiling.stitch import stitch
 from hypothesis import given, settings
@@ -19,7 +19,7 @@ sides = st.integers(1, 120)
 @st.composite
 def grids(draw):
     tile = draw(st.integers(16, 60))
-    plan = plan_for(tile, Reach(draw(st.integers(0, tile)), draw(st.booleans())))
+    plan = plan_for(tile, ReceptiveField(draw(st.integers(0, tile)), draw(st.booleans())))
     height, width, scale = draw(sides), draw(sides), draw(st.integers(1, 3))
     return plan.grid(height, width, scale), height * scale, width * scale
 
@@ -54,7 +54,7 @@ def test_a_longer_image_moves_no_tile_but_the_last(size, more, tile, overlap):
 
 
 def test_disagreeing_tiles_fade_into_each_other():
-    grid = plan_for(32, Reach(16, exact=False)).grid(1, 64, 1)
+    grid = plan_for(32, ReceptiveField(16, exact=False)).grid(1, 64, 1)
     tiles = (np.full((1, 36, 1), level, "u2") for level in (0, 800))
     row = fill(np.zeros((1, 1, 64, 1), "u2"), stitch(grid, 1, tiles)).ravel()
     assert row[27:37].tolist() == [0, 50, 150, 250, 350, 450, 550, 650, 750, 800]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from encore_cache.upscaler.cached import tiles
+from encore_cache.upscaler.cached import stored_tiles
 from encore_cache.upscaler.model.device import Device
 from encore_cache.upscaler.model.identity import model_digest
 from support.jobs import upscale
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(GPU.where.type == "cpu", reason="NO GPU, SO NONE
 @pytest.mark.parametrize("name", ["compact", "rrdb6", "rrdb23"])
 def test_half_precision_is_close_to_fp32_and_a_hit_has_its_bits(store, name, monkeypatch):
     # A quick card makes tiles faster than a disk reads them, and then none would be stored.
-    monkeypatch.setattr(tiles, "_DISK_BYTES_PER_SECOND", math.inf)
+    monkeypatch.setattr(stored_tiles, "_DISK_BYTES_PER_SECOND", math.inf)
     model, frames = real_model(name), photo(2100, 600)[None]
     before = model_digest(model)
     half, _ = upscale(model, frames, store, GPU)

@@ -10,7 +10,7 @@ from encore_cache.upscaler.model.loading import load_model
 from encore_cache.upscaler.model.runner import Runner
 from encore_cache.upscaler.model.starter import STARTER_MODEL
 from encore_cache.upscaler.options import Options, UpscaleError
-from encore_cache.upscaler.tiling.plan import Reach, choose_plan
+from encore_cache.upscaler.tiling.plan import ReceptiveField, choose_plan
 from PIL import Image
 from spandrel import ModelTiling, SizeRequirements
 from spandrel.architectures import ESRGAN, RCAN, SPAN, DRUNet, FFTformer, SwinIR
@@ -67,18 +67,26 @@ def test_images_below_a_transformers_window(size):
     assert np.abs(upscale(model, noise(*size))[0] - untiled(model, noise(*size))).max() <= LEVEL
 
 
-def test_reach_is_measured():
-    assert Runner(random_model(num_conv=5), CPU, "fp32").reach == Reach(7, exact=True)
-    assert Runner(real_model("compact"), CPU, "fp32").reach == Reach(18, exact=True)
-    assert Runner(real_model("rrdb6"), CPU, "fp32").reach == Reach(32, exact=False)
-    assert Runner(real_model("rrdb23"), CPU, "fp32").reach == Reach(64, exact=False)
+def test_the_receptive_field_is_measured():
+    assert Runner(random_model(num_conv=5), CPU, "fp32").receptive_field == ReceptiveField(
+        7, exact=True
+    )
+    assert Runner(real_model("compact"), CPU, "fp32").receptive_field == ReceptiveField(
+        18, exact=True
+    )
+    assert Runner(real_model("rrdb6"), CPU, "fp32").receptive_field == ReceptiveField(
+        32, exact=False
+    )
+    assert Runner(real_model("rrdb23"), CPU, "fp32").receptive_field == ReceptiveField(
+        64, exact=False
+    )
 
 
 def test_the_plan_respects_the_device_and_the_model():
     def plan(kind="cpu", side=4000, **traits):
         model = copy.copy(random_model())
         vars(model).update(traits)
-        return choose_plan(model, kind, Options(), side, lambda: Reach(32, exact=False))
+        return choose_plan(model, kind, Options(), side, lambda: ReceptiveField(32, exact=False))
 
     assert plan().tile < plan("cuda").tile
     assert plan(side=512).tile == 512

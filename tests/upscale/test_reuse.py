@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from encore_cache.cache_backend import reports
-from encore_cache.upscaler.cached import tiles
+from encore_cache.upscaler.cached import stored_tiles
 from encore_cache.upscaler.cached.names import Names
 from encore_cache.upscaler.model import network, runner
 from encore_cache.upscaler.options import UpscaleError
@@ -16,7 +16,7 @@ from support.stores import blob_files, flip_a_bit
 from support.stress import check_consistent
 
 FRAMES = noise(100, 130)
-FEATHERED = {"tile": 32, "overlap": 3}  # under the model's reach of 4; 4 x 4 tiles
+FEATHERED = {"tile": 32, "overlap": 3}  # under the receptive field's radius of 4; 4 x 4 tiles
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def calls(monkeypatch):
     def spy(self, images, margins):
         if seen.limit(images.shape):
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        if not images.isnan().any():  # that is the probe for reach
+        if not images.isnan().any():  # that is the probe for the receptive field
             seen.append(tuple(images.shape))
         return call(self, images, margins)
 
@@ -140,8 +140,8 @@ def test_a_result_over_the_budget_is_delivered(stores, model):
 
 
 def test_tiles_that_are_quicker_to_make_than_to_read_are_not_kept(store, model, monkeypatch):
-    monkeypatch.setattr(tiles, "_BYTES_BEFORE_JUDGING", 100_000)
-    monkeypatch.setattr(tiles, "_DISK_BYTES_PER_SECOND", 0)
+    monkeypatch.setattr(stored_tiles, "_BYTES_BEFORE_JUDGING", 100_000)
+    monkeypatch.setattr(stored_tiles, "_DISK_BYTES_PER_SECOND", 0)
     assert "faster than reading" in upscale(model, FRAMES, store, **FEATHERED)[1].line()
     assert blob_files(store.settings.cache_dir) == []
 

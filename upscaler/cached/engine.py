@@ -1,4 +1,4 @@
-"""A model made ready for jobs: its device, precision, identity, and what is known of its ways."""
+"""A model made ready for jobs: its device, precision, identity, and receptive field."""
 
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +11,11 @@ from ..model.device import Device
 from ..model.identity import is_patched, model_digest
 from ..model.runner import Runner
 from ..options import REVISION, Options, UpscaleError
-from ..tiling.plan import Plan, Reach, choose_plan
+from ..tiling.plan import Plan, ReceptiveField, choose_plan
 
 
 class Engine:
-    """Serves any number of jobs, as long as nothing changes the model in between."""
+    """Runs any number of jobs, as long as nothing changes the model in between."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Engine:
 
     @cached_property
     def recipe(self) -> dict[str, str]:
-        """All that a tile depends on, but for its pixels."""
+        """Everything that a tile depends on, except its pixels."""
         return {
             "model": model_digest(self.model),
             "precision": self.runner.precision,
@@ -51,18 +51,20 @@ class Engine:
         }
 
     @cached_property
-    def reach(self) -> Reach:
-        note = digest_json(["reach", self.recipe])
+    def receptive_field(self) -> ReceptiveField:
+        note = digest_json(["receptive field", self.recipe])
         if self.store is not None:
-            self.store.notes.gather([note], _is_reach)
+            self.store.notes.gather([note], _is_field)
             if known := self.store.notes.recall(note):
-                return Reach(*known)
-            self.store.notes.remember(note, self.runner.reach, shared=True)
-        return self.runner.reach
+                return ReceptiveField(*known)
+            self.store.notes.remember(note, self.runner.receptive_field, shared=True)
+        return self.runner.receptive_field
 
     def plan(self, longest_side: int) -> Plan:
         kind = self.runner.device.where.type
-        return choose_plan(self.model, kind, self.options, longest_side, lambda: self.reach)
+        return choose_plan(
+            self.model, kind, self.options, longest_side, lambda: self.receptive_field
+        )
 
     def recall_splits(self, plans: str) -> None:
         """Start as the last job with these plans ended. `refresh` tries whole tiles again."""
@@ -77,8 +79,8 @@ class Engine:
             self.store.notes.remember(note, {"splits": self.runner.splits})
 
 
-def _is_reach(note: object) -> bool:
+def _is_field(note: object) -> bool:
     match note:
-        case [int(pixels), bool()]:
-            return 0 <= pixels <= 64
+        case [int(radius), bool()]:
+            return 0 <= radius <= 64
     return False

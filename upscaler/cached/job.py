@@ -1,23 +1,21 @@
 """One upscale: its passes, its key, and the way from tiles to the pieces of the result."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from ...cache_backend.entries import Blob, DamagedError
 from ...cache_backend.keys import digest_pixels
-from ...cache_backend.store import Read
 from ..model.channels import output_channels
 from ..options import MOST_PIXELS_OUT, UpscaleError, check_input_size
 from ..pixels import Frames, Pieces, Pixels, Shape
+from ..tiles import TileSource
 from ..tiling.canvas import allocate, fill
 from ..tiling.grid import Grid
 from ..tiling.resize import LOBES, Axis, resize
 from ..tiling.stitch import stitch
 from .engine import Engine
-from .tiles import TileSupply, as_pixels
 
 
 class Job:
@@ -94,25 +92,22 @@ class Job:
         ):
             raise UpscaleError("The image has NaN or infinite pixels; an earlier step has failed.")
 
-    def build(self, supply: TileSupply) -> Pieces:
+    def build(self, source: TileSource) -> Pieces:
         frames, count, edge = self.frames, self.shape[0], self._wrap_margin
         if edge:
             frames = np.pad(frames, ((0, 0), (edge, edge), (edge, edge), (0, 0)), "wrap")
         for grid, size in zip(self.grids, self._pass_sizes[1:], strict=False):
             shape = (count, *size, self.shape[3])
             canvas = allocate(shape, np.uint16, self.engine.spill_folder, ram_share=0)
-            frames = fill(canvas, stitch(grid, count, supply.tiles(frames, grid)))
-        yield from self._finish(supply.tiles(frames, self.grids[-1]))
+            frames = fill(canvas, stitch(grid, count, source.tiles(frames, grid)))
+        yield from self.assemble(source.tiles(frames, self.grids[-1]))
 
-    def restore(self, blobs: Sequence[Blob], read: Read) -> Pieces:
-        """The same pieces that `build` gave, from the tiles of its last pass."""
-        if len(blobs) != len(self.tile_shapes):
-            raise DamagedError
-        last = -len(self.grids[-1].cells) * self.shape[0]
-        stored = zip(blobs[last:], self.tile_shapes[last:], strict=True)
-        return self._finish(as_pixels(read(blob), shape) for blob, shape in stored)
+    @property
+    def tiles_before_last_pass(self) -> int:
+        return len(self.tile_shapes) - len(self.grids[-1].cells) * self.shape[0]
 
-    def _finish(self, tiles: Iterator[Pixels]) -> Pieces:
+    def assemble(self, tiles: Iterator[Pixels]) -> Pieces:
+        """The pieces of the result, from the tiles of the last pass."""
         pieces = stitch(self.grids[-1], self.shape[0], tiles)
         factor = self.engine.model.scale**self.passes
         rows, columns = (
@@ -129,9 +124,11 @@ class Job:
         if self.engine.options.edges != "wrap":
             return 0
         scale = self.engine.model.scale
-        reach = sum(self.engine.reach.pixels / scale**done for done in range(self.passes))
+        radius = sum(
+            self.engine.receptive_field.radius / scale**done for done in range(self.passes)
+        )
         filtered = min(LOBES / min(self.scale, scale), max(self.frames.shape[1:3]))
-        return math.ceil((reach + filtered) / 16) * 16
+        return math.ceil((radius + filtered) / 16) * 16
 
     @cached_property
     def _pass_sizes(self) -> list[tuple[int, int]]:

@@ -1,16 +1,16 @@
 """Upscaling into one array."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from numpy.typing import DTypeLike
 
-from ...cache_backend.entries import Bytes, DamagedError, Manifest
+from ...cache_backend.entries import DamagedError, Manifest
 from ...cache_backend.store import Read
 from ..pixels import Pieces
 from ..tiling.canvas import allocate, fill
 from .job import Job
-from .request import tiles_of
+from .product import Keep, Meta
+from .stored_tiles import read_tiles
 
 
 class ArrayProduct:
@@ -22,11 +22,13 @@ class ArrayProduct:
         self._job = job
         self.frames = allocate(job.shape, dtype, job.engine.spill_folder)
 
-    def make(self, pieces: Pieces, keep: Callable[[Bytes], int]) -> Mapping[str, Any]:
+    def make(self, pieces: Pieces, keep: Keep) -> Meta:
         fill(self.frames, pieces)
         return {"shape": self._job.shape}
 
     def restore(self, manifest: Manifest, read: Read) -> None:
         if tuple(manifest.meta["shape"]) != self._job.shape:
             raise DamagedError
-        fill(self.frames, self._job.restore(tiles_of(manifest), read))
+        job = self._job
+        tiles = read_tiles(manifest, read, job.tile_shapes, job.tiles_before_last_pass)
+        fill(self.frames, job.assemble(tiles))

@@ -1,4 +1,4 @@
-"""The most used convolutional architectures, Compact, ESRGAN and SPAN, run by sweeps.
+"""The most used convolutional architectures, Compact, ESRGAN and SPAN, in strips on a CPU.
 
 Each equals the plain model up to rounding, and is used only where every layer is as expected.
 """
@@ -13,16 +13,16 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, leaky_relu_, pixel_shuffle, pixel_unshuffle, silu
 
 from .convolve import convolve, is_plain_conv
-from .strips import Box, Plane, Workspace, gather, pull, sweep
+from .strips import Box, FeatureMap, Workspace, assemble, compute_box, strips_of
 
-Lean = Callable[[Tensor, Box], Tensor]
+BoxForward = Callable[[Tensor, Box], Tensor]
 
 _RESIDUAL = 0.2
 _DENSE_LAYERS = 5
 _LETTERS = {nn.PReLU: "P", nn.LeakyReLU: "L", nn.SiLU: "I", nn.PixelShuffle: "S"}
 
 
-def lean_form(model: nn.Module) -> Lean | None:
+def in_strips(model: nn.Module) -> BoxForward | None:
     """A function from images and a box of them to that box upscaled, if the model has one."""
     kind = f"{type(model).__module__.split('.')[0]}.{type(model).__name__}"
     if kind not in _FORMS or getattr(model, "hyperparameters", {}).get("mode", "CNA") != "CNA":
@@ -53,21 +53,21 @@ def _leaves(layer: nn.Module) -> Iterator[nn.Module]:
         yield from _leaves(child)
 
 
-def _load(space: Workspace, images: Tensor) -> Plane:
-    plane = space.plane("input", images.shape[1], images)
-    plane.whole().copy_(images)
-    return plane
+def _load(space: Workspace, images: Tensor) -> FeatureMap:
+    features = space.feature_map("input", images.shape[1], images)
+    features.whole().copy_(images)
+    return features
 
 
 def _compact(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
-    """A plane holds features before their activation, which saves copying them after it."""
+    """Feature maps are kept before their activation, which saves a copy after it."""
     *body, last = model.body
     depth, scale = len(body) // 2, model.upscale
     source, activation = _load(space, images), nn.Identity()
     for at in range(depth):
         box = keep.grown(depth - at)
-        target = space.plane("odd" if at % 2 else "even", last.in_channels, images, box)
-        for features, part in sweep(source, box):
+        target = space.feature_map("odd" if at % 2 else "even", last.in_channels, images, box)
+        for features, part in strips_of(source, box):
             convolve(body[2 * at], activation(features), target[part])
         source, activation = target, body[2 * at + 1]
 
@@ -75,7 +75,7 @@ def _compact(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
         detail = pixel_shuffle(convolve(last, activation(source[part.grown(1)])), scale)
         return detail.add_(interpolate(part.of(images), scale_factor=scale))
 
-    return gather(keep, scale, keep.parts(), finish)
+    return assemble(keep, scale, keep.parts(), finish)
 
 
 def _esrgan(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
@@ -87,40 +87,42 @@ def _esrgan(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
     keep = wanted.shrunk(model.scale).grown(2)  # the layers that enlarge see two pixels around
 
     width, growth = first.out_channels, blocks[0].RDB1.conv1[0].out_channels
-    shallow, skip = (space.plane(name, width, images) for name in ("shallow", "skip"))
-    dense = [space.plane(name, width + 4 * growth, images) for name in ("even", "odd")]
-    reach = 3 * _DENSE_LAYERS * len(blocks) + 1
-    for features, part in sweep(_load(space, images), keep.grown(reach)):
+    shallow, skip = (space.feature_map(name, width, images) for name in ("shallow", "skip"))
+    dense = [space.feature_map(name, width + 4 * growth, images) for name in ("even", "odd")]
+    radius = 3 * _DENSE_LAYERS * len(blocks) + 1
+    for features, part in strips_of(_load(space, images), keep.grown(radius)):
         convolve(first, features, shallow[part])
     dense[0].channels(0, width).whole().copy_(shallow.whole())
     for block in blocks:
         skip.whole().copy_(dense[0].channels(0, width).whole())
         for unit in (block.RDB1, block.RDB2, block.RDB3):
             _dense_unit(
-                unit, dense[0], dense[1], keep.grown(reach), skip if unit is block.RDB3 else None
+                unit, dense[0], dense[1], keep.grown(radius), skip if unit is block.RDB3 else None
             )
-            reach -= _DENSE_LAYERS
+            radius -= _DENSE_LAYERS
             dense.reverse()
-    for features, part in sweep(dense[0].channels(0, width), keep):
+    for features, part in strips_of(dense[0].channels(0, width), keep):
         convolve(last, features, skip[part]).add_(shallow[part])
 
     layers = [leaf for layer in tail for leaf in _leaves(layer)]
-    finish = partial(pull, layers, skip, zoom=model.scale)
-    return gather(wanted, 1, wanted.parts(square=True), finish)
+    finish = partial(compute_box, layers, skip, zoom=model.scale)
+    return assemble(wanted, 1, wanted.parts(square=True), finish)
 
 
-def _dense_unit(unit: Any, source: Plane, target: Plane, box: Box, skip: Plane | None) -> None:
+def _dense_unit(
+    unit: Any, source: FeatureMap, target: FeatureMap, box: Box, skip: FeatureMap | None
+) -> None:
     """Each layer appends its channels to the source, in place of a concatenation."""
     for at, (convolution, activation) in enumerate(
         (unit.conv1, unit.conv2, unit.conv3, unit.conv4)
     ):
         known = convolution.in_channels
         added = source.channels(known, known + convolution.out_channels)
-        for features, part in sweep(source.channels(0, known), box.grown(-at - 1)):
+        for features, part in strips_of(source.channels(0, known), box.grown(-at - 1)):
             leaky_relu_(convolve(convolution, features, added[part]), activation.negative_slope)
     (last,) = unit.conv5
     width = last.out_channels
-    for features, part in sweep(source, box.grown(-_DENSE_LAYERS)):
+    for features, part in strips_of(source, box.grown(-_DENSE_LAYERS)):
         out = target[part][:, :width]
         torch.add(source[part][:, :width], convolve(last, features), alpha=_RESIDUAL, out=out)
         if skip is not None:
@@ -129,13 +131,15 @@ def _dense_unit(unit: Any, source: Plane, target: Plane, box: Box, skip: Plane |
 
 def _span(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
     blocks = [getattr(model, f"block_{number}") for number in range(1, 7)]
-    boxes = (keep.grown(reach) for reach in range(3 * len(blocks) + 2, 0, -1))
+    boxes = (keep.grown(radius) for radius in range(3 * len(blocks) + 2, 0, -1))
     names = ("shallow", "early", "trunk", "first", "second")
     width = model.conv_cat.out_channels
-    shallow, early, trunk, first, second = (space.plane(name, width, images) for name in names)
+    shallow, early, trunk, first, second = (
+        space.feature_map(name, width, images) for name in names
+    )
 
-    def next_layer(layer: Any, source: Plane) -> Iterator[tuple[Tensor, Box]]:
-        for features, part in sweep(source, next(boxes)):
+    def next_layer(layer: Any, source: FeatureMap) -> Iterator[tuple[Tensor, Box]]:
+        for features, part in strips_of(source, next(boxes)):
             yield convolve(layer.eval_conv, features), part
 
     scaled = (images - model.mean.to(images)) * model.img_range if model.is_norm else images
@@ -159,7 +163,7 @@ def _span(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
     def finish(part: Box) -> Tensor:
         return pixel_shuffle(convolve(last, second[part.grown(1)]), shuffle.upscale_factor)
 
-    return gather(keep, shuffle.upscale_factor, keep.parts(), finish)
+    return assemble(keep, shuffle.upscale_factor, keep.parts(), finish)
 
 
 # For each architecture, its form and the layers that this expects, spelt by `_letter`.

@@ -55,7 +55,7 @@ class Box(NamedTuple):
                 yield Box(top, min(top + height, self.bottom), left, min(left + width, self.right))
 
 
-class Plane:
+class FeatureMap:
     """Features for a box of the window. Past the window's edge they are zero, as padding is."""
 
     def __init__(self, features: Tensor, box: Box, height: int, width: int) -> None:
@@ -69,8 +69,8 @@ class Plane:
     def whole(self) -> Tensor:
         return self[self._box.within(self.height, self.width)]
 
-    def channels(self, start: int, stop: int) -> "Plane":
-        return Plane(self._features[:, start:stop], self._box, self.height, self.width)
+    def channels(self, start: int, stop: int) -> "FeatureMap":
+        return FeatureMap(self._features[:, start:stop], self._box, self.height, self.width)
 
 
 class Workspace:
@@ -79,8 +79,10 @@ class Workspace:
     def __init__(self) -> None:
         self._buffers: dict[str, Tensor] = {}
 
-    def plane(self, name: str, channels: int, window: Tensor, box: Box | None = None) -> Plane:
-        """It covers the box, or else the window, and takes the place of the last of its name."""
+    def feature_map(
+        self, name: str, channels: int, window: Tensor, box: Box | None = None
+    ) -> FeatureMap:
+        """A map of the box, or else of the window. It overwrites the last map of this name."""
         count, _, height, width = window.shape
         ringed = Box(0, height, 0, width).grown(1)
         box = ringed if box is None else box.grown(-1).within(height, width).grown(1)
@@ -90,16 +92,16 @@ class Workspace:
             self._buffers[name] = window.new_empty(math.prod(shape))
         features = self._buffers[name][: math.prod(shape)].view(shape)
         features[:, :: shape[1] - 1] = features[:, :, :: shape[2] - 1] = 0
-        return Plane(features.permute(0, 3, 1, 2), box, height, width)
+        return FeatureMap(features.permute(0, 3, 1, 2), box, height, width)
 
 
-def sweep(source: Plane, box: Box) -> Iterator[tuple[Tensor, Box]]:
+def strips_of(source: FeatureMap, box: Box) -> Iterator[tuple[Tensor, Box]]:
     """Each strip of the box that lies in the window, and its features with one pixel around."""
     for part in box.within(source.height, source.width).parts():
         yield source[part.grown(1)], part
 
 
-def gather(box: Box, zoom: int, parts: Iterable[Box], make: Callable[[Box], Tensor]) -> Tensor:
+def assemble(box: Box, zoom: int, parts: Iterable[Box], make: Callable[[Box], Tensor]) -> Tensor:
     """The images that `make` gives for the parts of a box, each `zoom` times its size, as one."""
     box, result = box.scaled(zoom), None
     for part in parts:
@@ -112,7 +114,7 @@ def gather(box: Box, zoom: int, parts: Iterable[Box], make: Callable[[Box], Tens
     return result
 
 
-def pull(layers: Sequence[nn.Module], source: Plane, box: Box, zoom: int) -> Tensor:
+def compute_box(layers: Sequence[nn.Module], source: FeatureMap, box: Box, zoom: int) -> Tensor:
     """One box of what the layers make of the source. Between them they enlarge it by `zoom`."""
     if not layers:
         return source[box]
@@ -120,14 +122,14 @@ def pull(layers: Sequence[nn.Module], source: Plane, box: Box, zoom: int) -> Ten
     if earlier and isinstance(earlier[-1], nn.Upsample):
         zoom //= 2
         small = box.grown(1).shrunk(2).within(source.height * zoom, source.width * zoom)
-        large = convolve_doubled(layer, pull(earlier[:-1], source, small, zoom))
+        large = convolve_doubled(layer, compute_box(earlier[:-1], source, small, zoom))
         return box.of(large, small.top * 2 - 1, small.left * 2 - 1)
     if not isinstance(layer, nn.Conv2d):
-        activated: Tensor = layer(pull(earlier, source, box, zoom))
+        activated: Tensor = layer(compute_box(earlier, source, box, zoom))
         return activated
     wanted = box.grown(1)
     there = wanted.within(source.height * zoom, source.width * zoom)
-    images = pull(earlier, source, there, zoom)
+    images = compute_box(earlier, source, there, zoom)
     if there != wanted:
         top, bottom, left, right = (abs(a - b) for a, b in zip(wanted, there, strict=True))
         images = pad(images, (left, right, top, bottom))

@@ -18,7 +18,7 @@ _TOKENS_PER_THREAD = 2048
 _MASKED = -100  # what SwinIR adds between pixels that only the shift has brought together
 
 
-def streamline(model: nn.Module) -> None:
+def fuse_attention(model: nn.Module) -> None:
     """Changes the model, which must be a private copy. It stays the same up to rounding."""
     for layer in model.modules():
         if f"{type(layer).__module__}.{type(layer).__name__}" == _BLOCK:

@@ -19,7 +19,7 @@ def is_out_of_memory(error: Exception) -> bool:
 
 @dataclass(frozen=True)
 class Device:
-    """A torch device, and the ways of whoever manages its memory."""
+    """A torch device, and the functions of whoever manages its memory."""
 
     where: torch.device
     likes_half: bool = False

@@ -8,9 +8,9 @@ import torch
 from spandrel import ImageModelDescriptor
 from torch import Tensor, nn
 
-from ..fast.convnets import lean_form
+from ..fast.convnets import in_strips
 from ..fast.strips import Box
-from ..fast.swin import streamline
+from ..fast.swin import fuse_attention
 from .device import Device
 from .identity import is_patched
 
@@ -26,17 +26,17 @@ class Network:
         self._device = device
         self._dtype = dtype
         self._arrange(torch.channels_last)
-        self._lean = None
+        self._in_strips = None
         if device.where.type == "cpu" and dtype is torch.float32 and not is_patched(model):
-            self._lean = lean_form(self._model.model)
-            streamline(self._model.model)
+            self._in_strips = in_strips(self._model.model)
+            fuse_attention(self._model.model)
 
     def __call__(self, images: Tensor, margins: Margins) -> Tensor:
         """Upscale (B, C, H, W) in 0..1 and drop the margins. What overflowed comes out as NaN."""
         height, width = images.shape[2:]
-        if self._lean is not None and self._original.size_requirements.check(width, height):
+        if self._in_strips is not None and self._original.size_requirements.check(width, height):
             keep = Box(margins[0], height - margins[1], margins[2], width - margins[3])
-            return self._lean(images, keep).clamp_(0, 1)
+            return self._in_strips(images, keep).clamp_(0, 1)
         return self.plainly(images, margins)
 
     def plainly(self, images: Tensor, margins: Margins) -> Tensor:

@@ -6,26 +6,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..tiling.plan import USUAL_REACH, Reach
+from ..tiling.plan import USUAL_FIELD, ReceptiveField
 
 _FARTHEST_EXACT = 34  # covers Compact networks of up to 32 layers
 # Multiples of 16 keep the windows of transformers, and the strides of U-Nets, aligned across tiles.
-_FAR_REACH = Reach(64, exact=False)
+_WIDE_FIELD = ReceptiveField(64, exact=False)
 _STEP = 8
 _ERROR_FALL = 10 ** (15 / 10)
 
 Forward = Callable[[Tensor], Tensor]
 
 
-def measure_reach(forward: Forward, channels: int, scale: int) -> Reach:
+def measure_field(forward: Forward, channels: int, scale: int) -> ReceptiveField:
     """`forward` maps (1, channels, H, W) to an image `scale` times as large, NaN left in."""
-    exact = _exact_reach(forward, channels, scale)
+    exact = _exact_radius(forward, channels, scale)
     return (
-        Reach(exact, exact=True) if exact is not None else _fading_reach(forward, channels, scale)
+        ReceptiveField(exact, exact=True)
+        if exact is not None
+        else _fading_field(forward, channels, scale)
     )
 
 
-def _exact_reach(forward: Forward, channels: int, scale: int) -> int | None:
+def _exact_radius(forward: Forward, channels: int, scale: int) -> int | None:
     """A NaN spreads to every pixel that depends on it, however faintly."""
     centre = _FARTHEST_EXACT + 1
     image = _pattern(channels, 2 * centre + 1, 2 * centre + 1)
@@ -33,21 +35,21 @@ def _exact_reach(forward: Forward, channels: int, scale: int) -> int | None:
     touched = forward(image)[0].isnan().any(0).nonzero().cpu() // scale - centre
     if not len(touched):
         return None
-    # A lopsided spread means strides or windows: the reach then depends on where a tile starts.
+    # A lopsided spread means strides or windows. The radius then depends on where a tile starts.
     extents = {*(-touched.amin(0)).tolist(), *touched.amax(0).tolist()}
     return int(max(extents)) if len(extents) == 1 and max(extents) < centre else None
 
 
-def _fading_reach(forward: Forward, channels: int, scale: int) -> Reach:
-    """The usual reach is enough if, that far from a cut, its error has fallen by 15 dB."""
+def _fading_field(forward: Forward, channels: int, scale: int) -> ReceptiveField:
+    """The usual radius is enough if, that far from a cut, its error has fallen by 15 dB."""
     image = _pattern(channels, 32, 128)
     whole, cut = forward(image.clone()).float(), forward(image[..., :64].clone()).float()
     by_column = (whole[..., : 64 * scale] - cut).square().mean((0, 1, 2)).flip(0)
     error = by_column.view(-1, _STEP * scale).mean(1).tolist()
-    first, at_usual, last = error[0], error[USUAL_REACH.pixels // _STEP], error[-1]
+    first, at_usual, last = error[0], error[USUAL_FIELD.radius // _STEP], error[-1]
     # An error that has stopped falling comes from statistics of the whole tile, past any overlap.
     is_far = at_usual * _ERROR_FALL > first and last * 2 <= at_usual
-    return _FAR_REACH if is_far else USUAL_REACH
+    return _WIDE_FIELD if is_far else USUAL_FIELD
 
 
 def _pattern(channels: int, height: int, width: int) -> Tensor:

@@ -12,12 +12,12 @@ from spandrel import ImageModelDescriptor
 from ..options import UpscaleError
 from ..pixels import WHITE, Pixels, to_float
 from ..tiling.canvas import fill
-from ..tiling.plan import USUAL_REACH, Reach, plan_for
+from ..tiling.plan import USUAL_FIELD, ReceptiveField, plan_for
 from ..tiling.stitch import stitch
 from .channels import output_channels, run_on_any
 from .device import DTYPES, Device
 from .network import Margins, Network, weight_count
-from .receptive_field import measure_reach
+from .receptive_field import measure_field
 
 # How many full tiles go in one batch, in half precision. spandrel promises batches for no
 # architecture, and some do fail on them, so only those known to be safe are listed.
@@ -48,11 +48,11 @@ class Runner:
         return max(1, min(self._batch_pixels // (height * width), _LARGEST_BATCH))
 
     @cached_property
-    def reach(self) -> Reach:
+    def receptive_field(self) -> ReceptiveField:
         self._reserve(128 * 128)
         with torch.inference_mode():
             whole = partial(self._forward, margins=(0, 0, 0, 0), plainly=True)
-            return measure_reach(whole, self.model.input_channels, self.model.scale)
+            return measure_field(whole, self.model.input_channels, self.model.scale)
 
     def run(self, windows: Sequence[NDArray[np.generic]], margins: Margins) -> list[Pixels]:
         """Upscale windows of one shape. Short of memory: one at a time, then in smaller parts."""
@@ -110,7 +110,7 @@ class Runner:
     def _run_in_parts(self, window: NDArray[np.generic], margins: Margins) -> Pixels:
         height, width, channels = window.shape
         scale = self.model.scale
-        grid = plan_for(self._part_size(window, self.splits), USUAL_REACH).grid(
+        grid = plan_for(self._part_size(window, self.splits), USUAL_FIELD).grid(
             height, width, scale
         )
         parts = (

@@ -19,14 +19,14 @@ _UNCUT = 512
 _FIXED_SIZE_FROM = 256
 
 
-class Reach(NamedTuple):
+class ReceptiveField(NamedTuple):
     """How far a model looks. If `exact`, nothing farther away can change a pixel at all."""
 
-    pixels: int
+    radius: int
     exact: bool
 
 
-USUAL_REACH = Reach(32, exact=False)
+USUAL_FIELD = ReceptiveField(32, exact=False)
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,11 @@ class Plan:
         )
 
 
-def plan_for(tile: int, reach: Reach, overlap: int = -1, uncut: int = 0) -> Plan:
-    """Where the overlap covers an exact reach, neighbours agree, and there is nothing to blend."""
-    overlap = reach.pixels if overlap < 0 else overlap
+def plan_for(tile: int, field: ReceptiveField, overlap: int = -1, uncut: int = 0) -> Plan:
+    """Where the overlap covers an exact receptive field, neighbours agree and need no blend."""
+    overlap = field.radius if overlap < 0 else overlap
     check_overlap(tile, overlap)
-    feather = 0 if reach.exact and overlap >= reach.pixels else (overlap + 3) // 4
+    feather = 0 if field.exact and overlap >= field.radius else (overlap + 3) // 4
     return Plan(tile, overlap, min(feather, tile // 2), uncut)
 
 
@@ -62,9 +62,9 @@ def choose_plan(
     device_type: str,
     options: Options,
     longest_side: int,
-    measure_reach: Callable[[], Reach],
+    measure_field: Callable[[], ReceptiveField],
 ) -> Plan:
-    """`measure_reach` runs the model, so it is not called for an image that needs no cut."""
+    """`measure_field` runs the model, so it is not called for an image that needs no cut."""
     requirements = model.size_requirements
     tile = _CPU_TILE if device_type == "cpu" else _GPU_TILE
     if model.tiling is ModelTiling.DISCOURAGED:
@@ -72,13 +72,13 @@ def choose_plan(
     uncut = options.tile or max(tile, _UNCUT)
     if longest_side <= uncut or (model.tiling is ModelTiling.INTERNAL and not options.tile):
         return Plan(longest_side, 0, 0, longest_side)
-    reach = measure_reach()
+    field = measure_field()
     if options.tile:
-        return plan_for(options.tile, reach, options.overlap)
-    overlap = reach.pixels if options.overlap < 0 else options.overlap
+        return plan_for(options.tile, field, options.overlap)
+    overlap = field.radius if options.overlap < 0 else options.overlap
     if requirements.minimum >= _FIXED_SIZE_FROM:
-        return plan_for(requirements.minimum - 2 * overlap, reach, overlap, requirements.minimum)
+        return plan_for(requirements.minimum - 2 * overlap, field, overlap, requirements.minimum)
     # Wide overlaps get wide tiles, and no inner tile should need padding.
     window = max(tile, min(8 * overlap, 2 * tile), overlap) + 2 * overlap
     window = math.ceil(window / requirements.multiple_of) * requirements.multiple_of
-    return plan_for(window - 2 * overlap, reach, overlap, uncut)
+    return plan_for(window - 2 * overlap, field, overlap, uncut)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from encore_cache.upscaler.fast import convolve, strips
-from encore_cache.upscaler.fast.convnets import lean_form
+from encore_cache.upscaler.fast.convnets import in_strips
 from spandrel.architectures.Compact import Compact
 from spandrel.architectures.ESRGAN import ESRGAN
 from spandrel.architectures.SPAN import SPAN
@@ -39,22 +39,22 @@ def test_any_box_of_any_window_equals_the_plain_model(architecture, options, mon
         weight.mul_(1.6)  # so that deep layers matter to the result
     if architecture is SPAN:
         model.model.img_range = 2  # at 255, random weights give values far outside 0..1
-    lean = lean_form(copy.deepcopy(model.model))
+    forward = in_strips(copy.deepcopy(model.model))
     for _ in range(6):
         height, width = (int(side) * 4 for side in rng.integers(1, 22, 2))
         images = torch.rand(int(rng.integers(1, 3)), model.input_channels, height, width)
         rows, columns = (sorted(rng.choice(side + 1, 2, replace=False)) for side in (height, width))
         box = strips.Box(*map(int, (*rows, *columns)))
         expected = box.scaled(model.scale).of(model.model(images))
-        torch.testing.assert_close(lean(images, box), expected, atol=2e-5, rtol=1e-5)
-        lean(torch.full_like(images, torch.nan), box)  # nothing of one tile may reach the next
+        torch.testing.assert_close(forward(images, box), expected, atol=2e-5, rtol=1e-5)
+        forward(torch.full_like(images, torch.nan), box)  # nothing of one tile may reach the next
 
 
 def test_a_variant_with_other_layers_runs_plainly():
-    assert lean_form(random_model(ESRGAN, **SMALL, plus=True).model) is None
+    assert in_strips(random_model(ESRGAN, **SMALL, plus=True).model) is None
     model = random_model().model
     model.body[2].padding_mode = "circular"
-    assert lean_form(model) is None
+    assert in_strips(model) is None
     model = random_model().model
     model.body[1] = torch.nn.LeakyReLU(inplace=True)
-    assert lean_form(model) is None
+    assert in_strips(model) is None
