@@ -1,10 +1,7 @@
 """Upscaling inside the host: its device, its progress bar, its folders."""
 
 import dataclasses
-import json
 import logging
-import uuid
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,45 +21,28 @@ from ..upscaler.cached.names import Names
 from ..upscaler.cached.outcome import Outcome
 from ..upscaler.cached.request import Product, Request
 from ..upscaler.cached.to_array import ArrayProduct
-from ..upscaler.cached.to_files import FileProduct
-from ..upscaler.files.formats import FORMATS, Profile
 from ..upscaler.model.device import Device
 from ..upscaler.options import Options, UpscaleError
-from . import internals, runtime
-from .report.record import record_of
+from . import internals
 from .report.rows import RERUN, Row
+from .runtime import Runtime, log
 
 # The node behind each socket whose file name can be told, and the input that holds the name.
 _LOADERS = {"image": ("LoadImage", "image"), "upscale_model": ("UpscaleModelLoader", "model_name")}
 
 
-def to_tensor(model: Any, image: torch.Tensor, options: Options, hidden: Any) -> torch.Tensor:
-    job = _job(model, image, options, hidden)
+def to_tensor(
+    runtime: Runtime, model: Any, image: torch.Tensor, options: Options, hidden: Any
+) -> torch.Tensor:
+    job = make_job(runtime, model, image, options, hidden)
     product = ArrayProduct(job, np.float16 if internals.has_half_intermediates() else np.float32)
-    _serve(job, product, hidden)
+    run_job(runtime, job, product, hidden)
     return torch.from_numpy(product.frames).to(model_management.intermediate_device())
 
 
-def to_files(
-    model: Any, image: torch.Tensor, options: Options, profile: Profile, prefix: str, hidden: Any
-) -> tuple[list[Path], dict[str, Any]]:
-    """The saved paths, and what the page and the history are told of them."""
-    job = _job(model, image, options, hidden)
-    count, height, width, _ = job.shape
-    folder, stem, counter, subfolder, _ = folder_paths.get_save_image_path(
-        prefix, folder_paths.get_output_directory(), width, height
-    )
-    suffix = FORMATS[profile.format].suffixes[0]
-    paths = [
-        Path(folder, f"{stem.replace('%batch_num%', str(frame))}_{counter + frame:05}_{suffix}")
-        for frame in range(count)
-    ]
-    request = _serve(job, FileProduct(job.shape, profile, paths, _workflow_text(hidden)), hidden)
-    files = [{"filename": path.name, "subfolder": subfolder, "type": "output"} for path in paths]
-    return paths, {"images": _previews(request), "files": files}
-
-
-def _job(model: Any, image: torch.Tensor, options: Options, hidden: Any) -> Job:
+def make_job(
+    runtime: Runtime, model: Any, image: torch.Tensor, options: Options, hidden: Any
+) -> Job:
     if options.cache == "use" and RERUN in hidden.dynprompt.get_node(hidden.unique_id)["inputs"]:
         options = dataclasses.replace(options, cache="refresh")
     if not isinstance(image, torch.Tensor) or not image.is_floating_point():
@@ -76,12 +56,12 @@ def _job(model: Any, image: torch.Tensor, options: Options, hidden: Any) -> Job:
         is_out_of_memory=internals.is_device_full,
     )
     spill_folder = Path(folder_paths.get_temp_directory())
-    engine = Engine(model, device, options, runtime.store(), spill_folder)
+    engine = Engine(model, device, options, runtime.store, spill_folder)
     image = image.detach().cpu()
     return Job(engine, (image.float() if image.dtype == torch.bfloat16 else image).numpy())
 
 
-def _serve(job: Job, product: Product, hidden: Any) -> Request:
+def run_job(runtime: Runtime, job: Job, product: Product, hidden: Any) -> Request:
     bar = comfy.utils.ProgressBar(1)
 
     def on_progress(done: int, total: int) -> None:
@@ -89,13 +69,13 @@ def _serve(job: Job, product: Product, hidden: Any) -> Request:
         bar.update_absolute(done, total)
 
     names = Names(_file_behind(hidden, "image"), _file_behind(hidden, "upscale_model"))
-    record = record_of(get_executing_context().prompt_id)
+    record = runtime.record_of(get_executing_context().prompt_id)
     request = Request(job, product, names, on_progress)
     outcome = request.serve()
     if outcome.miss is None and args.cache_none:
         outcome = dataclasses.replace(outcome, remark="set cache=off to force a recompute")
-    if job.engine.runner.splits and runtime.provider is not None:
-        runtime.provider.memory_ran_short()
+    for listener in runtime.on_memory_shortage if job.engine.runner.splits else ():
+        listener()
     row = record.row(hidden.unique_id)
     row.state, row.fate, row.final = "stored", "being stored", True
     row.key, row.saved_seconds = outcome.key, outcome.saved_seconds
@@ -103,8 +83,7 @@ def _serve(job: Job, product: Product, hidden: Any) -> Request:
     row.parts, row.size = request.subject().key.parts if outcome.key else {}, outcome.size
     _announce(outcome, row, hidden.dynprompt.get_display_node_id(hidden.unique_id))
     record.writes += [outcome.write] if outcome.write else []
-    if runtime.provider is None:
-        record.publish()
+    record.publish_if_unfollowed()
     return request
 
 
@@ -115,7 +94,7 @@ def _announce(outcome: Outcome, row: Row, node: str) -> None:
     def send(_: object = None) -> None:
         line = outcome.line()
         row.state, row.fate = outcome.state, line.partition(": ")[2]
-        runtime.log(f"#{node} {line}", logging.WARNING if row.state == "failed" else logging.INFO)
+        log(f"#{node} {line}", logging.WARNING if row.state == "failed" else logging.INFO)
         PromptServer.instance.send_progress_text(line, node, client)
 
     if outcome.write is None:
@@ -132,21 +111,3 @@ def _file_behind(hidden: Any, socket: str) -> str:
     node = hidden.dynprompt.get_node(link[0])
     name = node["inputs"].get(field)
     return name if node["class_type"] == loader and isinstance(name, str) else ""
-
-
-def _workflow_text(hidden: Any) -> Mapping[str, str]:
-    if args.disable_metadata:
-        return {}
-    items = {"prompt": hidden.prompt, **(hidden.extra_pnginfo or {})}
-    return {name: json.dumps(value) for name, value in items.items()}
-
-
-def _previews(request: Request) -> list[dict[str, str]]:
-    """A thumbnail, since the page would choke on the file itself."""
-    thumbnail = request.thumbnail()
-    if thumbnail is None:
-        return []
-    path = Path(folder_paths.get_temp_directory(), f"encore-{uuid.uuid4().hex[:12]}.webp")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(thumbnail.data)
-    return [{"filename": path.name, "subfolder": "", "type": "temp"}]

@@ -8,7 +8,9 @@ from comfy_api.latest import ComfyExtension, io
 from ..host import internals
 from ..host.http import routes
 from ..host.persist.setup import switch_on
+from ..host.runtime import Runtime
 from ..upscaler.model.starter import STARTER_MODEL
+from .base import EncoreNode
 from .inspect import EncoreInspect
 from .stats import EncoreCacheStats
 from .upscale import EncoreUpscale
@@ -20,8 +22,10 @@ class EncoreExtension(ComfyExtension):
         folder_paths.add_model_folder_path("upscale_models", str(STARTER_MODEL.parent))
         internals.watch_upscale_model_files()
         internals.serve_page_files(Path(__file__).parents[1])
-        routes.add_routes()
-        await switch_on()
+        runtime = EncoreNode.runtime = Runtime()
+        store_routes = routes.StoreRoutes(runtime)
+        routes.add_routes(runtime, store_routes.reads, store_routes.changes)
+        await switch_on(runtime)
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [EncoreUpscale, EncoreUpscaleToFile, EncoreInspect, EncoreCacheStats]

@@ -3,11 +3,13 @@
 from typing import Any
 
 from comfy_api.latest import io
+from comfy_execution.utils import get_executing_context
 
-from ..host.report import inspector, record
+from ..host.report import inspector
+from .base import EncoreNode
 
 
-class EncoreInspect(io.ComfyNode):
+class EncoreInspect(EncoreNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         same = io.MatchType.Template("value")
@@ -27,4 +29,5 @@ class EncoreInspect(io.ComfyNode):
 
     @classmethod
     def execute(cls, value: Any) -> io.NodeOutput:
+        record = cls.runtime.record_of(get_executing_context().prompt_id)
         return io.NodeOutput(value, record.inspect(cls.hidden.unique_id))

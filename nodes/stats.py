@@ -5,9 +5,10 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..host.http import overview
+from .base import EncoreNode
 
 
-class EncoreCacheStats(io.ComfyNode):
+class EncoreCacheStats(EncoreNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -34,5 +35,5 @@ class EncoreCacheStats(io.ComfyNode):
 
     @classmethod
     def execute(cls, after: Any = None) -> io.NodeOutput:
-        text, data = overview.text_and_json()
+        text, data = overview.text_and_json(cls.runtime)
         return io.NodeOutput(text, data, ui={"text": [text]})

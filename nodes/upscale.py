@@ -7,9 +7,10 @@ from comfy_api.latest import io
 from ..host import upscaling
 from ..upscaler.options import Options
 from . import sockets
+from .base import EncoreNode
 
 
-class EncoreUpscale(io.ComfyNode):
+class EncoreUpscale(EncoreNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -37,5 +38,5 @@ class EncoreUpscale(io.ComfyNode):
     @classmethod
     def execute(cls, upscale_model: Any, image: Any, **options: Any) -> io.NodeOutput:
         return io.NodeOutput(
-            upscaling.to_tensor(upscale_model, image, Options(**options), cls.hidden)
+            upscaling.to_tensor(cls.runtime, upscale_model, image, Options(**options), cls.hidden)
         )

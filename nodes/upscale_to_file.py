@@ -4,13 +4,14 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..host import upscaling
+from ..host import saving
 from ..upscaler.files.formats import DEFAULT_QUALITY, FORMATS, Profile
 from ..upscaler.options import Options
 from . import sockets
+from .base import EncoreNode
 
 
-class EncoreUpscaleToFile(io.ComfyNode):
+class EncoreUpscaleToFile(EncoreNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -67,7 +68,13 @@ class EncoreUpscaleToFile(io.ComfyNode):
         **options: Any,
     ) -> io.NodeOutput:
         profile = Profile(format, quality, source_depth=16 if format == "tiff" else 8)
-        paths, ui = upscaling.to_files(
-            upscale_model, image, Options(**options), profile, filename_prefix, cls.hidden
+        paths, ui = saving.to_files(
+            cls.runtime,
+            upscale_model,
+            image,
+            Options(**options),
+            profile,
+            filename_prefix,
+            cls.hidden,
         )
         return io.NodeOutput([str(path) for path in paths], ui=ui)

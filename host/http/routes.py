@@ -13,11 +13,13 @@ from ...cache_backend import reports
 from ...cache_backend.keys import digest_json
 from ...cache_backend.local import maintenance
 from ...cache_backend.local.database import FAILURES
-from .. import runtime
-from . import actions, overview
+from ..runtime import Runtime
+from . import overview
+from .actions import JOBS, Actions
 
 T = TypeVar("T")
 Given = Mapping[str, Any]
+Handler = Callable[[Given], object]
 
 _LARGEST_BODY = 10_000
 _LARGEST_PAGE = 200
@@ -30,15 +32,18 @@ class Refusal(Exception):
         self.status = status
 
 
-def add_routes() -> None:
+def add_routes(
+    runtime: Runtime, reads: Mapping[str, Handler], changes: Mapping[str, Handler]
+) -> None:
+    """Serve each handler under /encore/ and its name: `reads` for GET, and `changes` for POST."""
     routes = PromptServer.instance.routes
-    for name, handle in _READS.items():
-        routes.get(f"/encore/{name}")(_served(handle))
-    for name, handle in _CHANGES.items():
-        routes.post(f"/encore/{name}")(_served(handle))
+    for name, handle in reads.items():
+        routes.get(f"/encore/{name}")(_served(handle, runtime))
+    for name, handle in changes.items():
+        routes.post(f"/encore/{name}")(_served(handle, runtime))
 
 
-def _served(handle: Callable[[Given], object]) -> Callable[[web.Request], Any]:
+def _served(handle: Handler, runtime: Runtime) -> Callable[[web.Request], Any]:
     async def serve(request: web.Request) -> web.StreamResponse:
         try:
             given = await _body(request) if request.method == "POST" else request.query
@@ -90,80 +95,84 @@ def _number(given: Given, name: str, default: int, most: int) -> int:
     return int(text)
 
 
-def _entries(given: Given) -> object:
-    """The host has one cache for all its users, so with several no entry says what it is of."""
-    if (order := given.get("sort", "used")) not in reports.ORDERS:
-        raise ValueError(f"sort must be one of {', '.join(reports.ORDERS)}.")
-    limit, offset = _number(given, "limit", 50, _LARGEST_PAGE), _number(given, "offset", 0, 10**9)
-    search = "" if args.multi_user else given.get("search", "")
-    store = overview.open_store()
-    found = reports.entries(store, search=search, order=order, limit=limit + 1, offset=offset)
-    for entry in found if args.multi_user else ():
-        label = entry["parts"].get("class", entry["kind"])
-        entry.update(label=label, parts={}, thumbnail=False, stale=entry["stale"] and "stale")
-    return {"entries": found[:limit], "more": len(found) > limit, "private": args.multi_user}
-
-
-def _thumbnail(given: Given) -> object:
-    store = overview.open_store()
-    manifest = None if args.multi_user else store.peek(_key(given))
-    if manifest is None or (picture := store.thumbnail(manifest)) is None:
-        raise Refusal(404, "There is no thumbnail for that key.")
-    headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "private, max-age=3600"}
-    return web.Response(body=picture.tobytes(), content_type="image/webp", headers=headers)
-
-
-def _runs(given: Given) -> object:
-    client = digest_json(given.get("client", ""))
-    runs = [
-        run for run in runtime.runs().recent() if not args.multi_user or run["client"] == client
-    ]
-    return {"runs": [_without_parts(run) for run in runs[: _number(given, "limit", 10, 10)]]}
-
-
 def _without_parts(run: Mapping[str, Any]) -> dict[str, Any]:
     nodes = [{name: node[name] for name in node if name != "parts"} for node in run["nodes"]]
     return {"id": run["id"], "started": run["started"], "nodes": nodes}
 
 
-def _pin(given: Given) -> None:
-    if not maintenance.pin(overview.open_store().disk, _key(given), _field(given, "pinned", bool)):
-        raise Refusal(404, _NO_SUCH_ENTRY)
+class StoreRoutes:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._actions = actions = Actions(runtime)
+        self.reads: dict[str, Handler] = {
+            "stats": lambda _: {**overview.stats(runtime), "job": actions.job},
+            "metrics": lambda _: web.Response(text=overview.prometheus_text(runtime)),
+            "entries": self._entries,
+            "thumbnail": self._thumbnail,
+            "runs": self._runs,
+            "settings": lambda _: actions.visible_settings(),
+        }
+        self.changes: dict[str, Handler] = {
+            "pin": self._pin,
+            "delete": self._delete,
+            "settings": self._change_setting,
+            "trust": lambda given: actions.trust(_field(given, "pack", str)),
+            "reset-counters": lambda _: maintenance.reset_counters(runtime.require_store().disk),
+            **{name: self._job(name) for name in JOBS},
+        }
 
+    def _entries(self, given: Given) -> object:
+        """The host has one cache for all its users, so with several no entry says what it is of."""
+        if (order := given.get("sort", "used")) not in reports.ORDERS:
+            raise ValueError(f"sort must be one of {', '.join(reports.ORDERS)}.")
+        limit, offset = (
+            _number(given, "limit", 50, _LARGEST_PAGE),
+            _number(given, "offset", 0, 10**9),
+        )
+        search = "" if args.multi_user else given.get("search", "")
+        store = self._runtime.require_store()
+        found = reports.entries(store, search=search, order=order, limit=limit + 1, offset=offset)
+        for entry in found if args.multi_user else ():
+            label = entry["parts"].get("class", entry["kind"])
+            entry.update(label=label, parts={}, thumbnail=False, stale=entry["stale"] and "stale")
+        return {"entries": found[:limit], "more": len(found) > limit, "private": args.multi_user}
 
-def _delete(given: Given) -> None:
-    if not overview.open_store().disk.remove(_key(given)):
-        raise Refusal(404, _NO_SUCH_ENTRY)
+    def _thumbnail(self, given: Given) -> object:
+        store = self._runtime.require_store()
+        manifest = None if args.multi_user else store.peek(_key(given))
+        if manifest is None or (picture := store.thumbnail(manifest)) is None:
+            raise Refusal(404, "There is no thumbnail for that key.")
+        headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "private, max-age=3600"}
+        return web.Response(body=picture.tobytes(), content_type="image/webp", headers=headers)
 
+    def _runs(self, given: Given) -> object:
+        client = digest_json(given.get("client", ""))
+        runs = [
+            run
+            for run in self._runtime.runs.recent()
+            if not args.multi_user or run["client"] == client
+        ]
+        return {"runs": [_without_parts(run) for run in runs[: _number(given, "limit", 10, 10)]]}
 
-def _change_setting(given: Given) -> object:
-    text = None if given.get("value", "") is None else _field(given, "value", str)
-    actions.change_setting(_field(given, "name", str), text)
-    return actions.visible_settings()
+    def _pin(self, given: Given) -> None:
+        if not maintenance.pin(
+            self._runtime.require_store().disk, _key(given), _field(given, "pinned", bool)
+        ):
+            raise Refusal(404, _NO_SUCH_ENTRY)
 
+    def _delete(self, given: Given) -> None:
+        if not self._runtime.require_store().disk.remove(_key(given)):
+            raise Refusal(404, _NO_SUCH_ENTRY)
 
-def _job(name: str) -> Callable[[Given], object]:
-    def start(_: Given) -> object:
-        if not actions.start_job(name):
-            raise Refusal(409, "Another prune, verify or clear is still running.")
-        return web.json_response(actions.job, status=202)
+    def _change_setting(self, given: Given) -> object:
+        text = None if given.get("value", "") is None else _field(given, "value", str)
+        self._actions.change_setting(_field(given, "name", str), text)
+        return self._actions.visible_settings()
 
-    return start
+    def _job(self, name: str) -> Callable[[Given], object]:
+        def start(_: Given) -> object:
+            if not self._actions.start_job(name):
+                raise Refusal(409, "Another prune, verify or clear is still running.")
+            return web.json_response(self._actions.job, status=202)
 
-
-_READS: dict[str, Callable[[Given], object]] = {
-    "stats": lambda _: {**overview.stats(), "job": actions.job},
-    "metrics": lambda _: web.Response(text=overview.prometheus_text()),
-    "entries": _entries,
-    "thumbnail": _thumbnail,
-    "runs": _runs,
-    "settings": lambda _: actions.visible_settings(),
-}
-_CHANGES: dict[str, Callable[[Given], object]] = {
-    "pin": _pin,
-    "delete": _delete,
-    "settings": _change_setting,
-    "trust": lambda given: actions.trust(_field(given, "pack", str)),
-    "reset-counters": lambda _: maintenance.reset_counters(overview.open_store().disk),
-    **{name: _job(name) for name in actions.JOBS},
-}
+        return start

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Container
 
 from ...cache_backend.keys import digest_json
+from ...cache_backend.reasons import Reason
 from ..report.record import Record
 from ..report.rows import Row
 from .codec import Flattened, LiveValueError
@@ -23,17 +24,17 @@ class Keeper:
         node, row = execution.node, self._record.row(execution.node.id)
         row.sources = {name: source for name, (source, _) in node.links.items()}
         files = {f"file {r.title(a)}": digest_json(a) for r, a in execution.reads.items()}
-        if row.final:  # the upscale nodes store their pixels themselves, and have said so
+        if node.name.startswith("EncoreUpscale"):  # they store their pixels themselves
             _mark_saved(outputs)
             return
         row.parts = {**(node.own_parts if execution.key is None else execution.key.parts), **files}
         row.build_seconds = execution.seconds
         if execution.impurity is not None or execution.key is None:
-            row.leave_out(str(execution.impurity), execution.foreign)
+            row.leave_out(Reason("text", text=str(execution.impurity)), execution.foreign)
         elif origin.flaw is not None:
-            row.leave_out(origin.flaw.reason, origin.flaw.pack)
+            row.leave_out(Reason("text", text=origin.flaw.reason), origin.flaw.pack)
         elif node.trust.only_passes_on or not is_worth_keeping(origin, 0):
-            row.leave_out("it is cheap")
+            row.leave_out(Reason("text", text="it is cheap"))
         else:
             self._keep(execution, origin, outputs, row)
 
@@ -42,13 +43,13 @@ class Keeper:
         try:
             flat = Flattened([list(slot) for slot in outputs])
         except LiveValueError as live:
-            row.leave_out(f"it is a live object ({live})")
+            row.leave_out(Reason("text", text=f"it is a live object ({live})"))
             return
         row.size = flat.size
         if not is_worth_keeping(origin, flat.size):
-            row.leave_out("it is cheap")
+            row.leave_out(Reason("text", text="it is cheap"))
             return
-        row.state, row.fate = "stored", "being stored"
+        row.start_storing()
         picture, audit = _picture(execution.node, outputs), execution.node.id in self._audited
         write = self._entries.save(execution.key, origin, flat, picture, audit=audit)
         write.add_done_callback(lambda _: row.take(write.result()))

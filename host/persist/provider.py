@@ -15,7 +15,7 @@ from comfy_execution.progress import get_progress_state
 from comfy_execution.utils import get_executing_context
 
 from ...cache_backend.store import Store
-from ..report.record import record_of
+from ..runtime import Runtime
 from .entries import Entries
 from .execution import Execution
 from .graph import Graph, Kind
@@ -55,8 +55,9 @@ class Provider(Caching.CacheProvider):
 
     _frontier: dict[str, list[Slot]] | None
 
-    def __init__(self, store: Store, setting: Future[dict[str, str]]) -> None:
+    def __init__(self, runtime: Runtime, store: Store, setting: Future[dict[str, str]]) -> None:
         self.is_watching = False
+        self._runtime = runtime
         self._store = store
         self._setting = setting
         self._entries = Entries(store)
@@ -104,7 +105,7 @@ class Provider(Caching.CacheProvider):
         self.is_watching = False
         self._reset()
         self._request.close()
-        record_of(prompt_id).publish()
+        self._runtime.record_of(prompt_id).publish()
 
     @_guarded
     def node_starts(self, id: str, instance: object, inputs: Mapping[str, Sequence[Any]]) -> None:
@@ -153,7 +154,7 @@ class Provider(Caching.CacheProvider):
 
     @_guarded
     def _begin(self, prompt_id: str) -> None:
-        self._record = record_of(prompt_id)
+        self._record = self._runtime.record_of(prompt_id)
         self._thread = threading.current_thread()
         # Later the host writes fingerprints of its own under this name.
         self._claimed = {id for id, node in self._record.graph.items() if "is_changed" in node}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from ...cache_backend.units import format_seconds
+from ...cache_backend.reasons import Reason
 from ..report.record import Record
 from ..report.rows import RERUN, Row
 from .entries import Entries
@@ -61,9 +61,9 @@ class Restorer:
         row = self._record.row(id)
         lineage = [self._graph[other] for other in (id, *self._graph.ancestors(id))]
         if any(RERUN in node.data["inputs"] for node in lineage):
-            row.obstacle = "a rerun was asked for"
+            row.obstacle = Reason("text", text="a rerun was asked for")
         if flaw := self.interference.against(id):
-            row.obstacle, row.pack = flaw.reason, flaw.pack
+            row.obstacle, row.pack = Reason("text", text=flaw.reason), flaw.pack
         if row.obstacle is None and self._entries.store.should_audit():
             self.audited.add(id)
         hit = None if row.obstacle or id in self.audited else self._entries.load(found)
@@ -78,7 +78,8 @@ class Restorer:
             prompt=None if lasting else self._record.id,
             era=self._era,
         )
-        row.state, row.fate, row.pack = "restored", "restored", None
+        row.pack = None
+        row.restore(hit.saved_seconds)
         row.key, row.parts = found.subject.key.digest, key.parts
         row.build_seconds, row.saved_seconds = hit.manifest.build_seconds, hit.saved_seconds
         row.size = hit.manifest.size
@@ -96,8 +97,7 @@ class Restorer:
             unearned = sum(seconds for key, seconds in costs.items() if key in self.credited)
             self.credited.update(costs)
             self._entries.store.count(saved_seconds=-unearned)
-            row.saved_seconds -= unearned
-            row.fate = f"restored, saved {format_seconds(max(row.saved_seconds, 0))}"
+            row.restore(row.saved_seconds - unearned)
 
     def _gather(self, setting: Mapping[str, str]) -> None:
         """One round trip to the remote, for every node whose key can be told by now."""

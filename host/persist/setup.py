@@ -5,21 +5,19 @@ from concurrent.futures import Future
 from comfy.cli_args import args
 from server import PromptServer
 
-from .. import internals, runtime
+from ...cache_backend.reasons import Reason
+from .. import internals
+from ..runtime import Runtime
 
 
-async def switch_on() -> None:
-    if (store := runtime.store()) is None:
+async def switch_on(runtime: Runtime) -> None:
+    if (store := runtime.store) is None:
         return
-    runtime.obstacle = (
-        "ComfyUI was started with --cache-none"
-        if args.cache_none
-        else internals.provider_obstacle()
-    )
+    if args.cache_none:
+        runtime.stop_persisting(Reason("off.cache_none"))
+    elif obstacle := internals.provider_obstacle():
+        runtime.stop_persisting(Reason("text", text=obstacle))
     if runtime.obstacle:
-        runtime.log(
-            f"workflow results are not kept, because {runtime.obstacle}. Upscales still are."
-        )
         return
 
     from comfy_api.latest import ComfyAPI
@@ -29,9 +27,10 @@ async def switch_on() -> None:
 
     async def once_packs_have_loaded(_: object) -> None:
         environment.measure_soon(setting)
-        internals.observe(runtime.provider)
-        await ComfyAPI().caching.register_provider(runtime.provider)
+        internals.observe(provider)
+        await ComfyAPI().caching.register_provider(provider)
 
     setting = Future[dict[str, str]]()
-    runtime.provider = Provider(store, setting)
+    provider = Provider(runtime, store, setting)
+    runtime.on_memory_shortage.append(provider.memory_ran_short)
     PromptServer.instance.app.on_startup.append(once_packs_have_loaded)

@@ -5,18 +5,18 @@ from typing import Any
 
 from comfy_execution.graph_utils import is_link
 
+from ...cache_backend.reasons import Reason
 from ...cache_backend.runs import Run, node_line
 from ...cache_backend.units import format_seconds, format_size
-from .. import runtime
 
 NAME = "EncoreInspect"
 
 
-def reports(graph: Mapping[str, Any], run: Run) -> dict[str, str]:
+def reports(graph: Mapping[str, Any], run: Run, obstacle: Reason | None) -> dict[str, str]:
     """For every inspector in the prompt, whether or not it ran."""
     nodes = {node["id"]: node for node in run["nodes"]}
     inspectors = (id for id, node in graph.items() if node["class_type"] == NAME)
-    return {id: _report(nodes.get(_source(graph, id))) for id in inspectors}
+    return {id: _report(nodes.get(_source(graph, id)), obstacle) for id in inspectors}
 
 
 def _source(graph: Mapping[str, Any], id: str) -> str:
@@ -29,9 +29,9 @@ def _source(graph: Mapping[str, Any], id: str) -> str:
     return ""
 
 
-def _report(node: Mapping[str, Any] | None) -> str:
-    if node is None and runtime.obstacle:
-        return f"Only upscales are followed, because {runtime.obstacle}."
+def _report(node: Mapping[str, Any] | None, obstacle: Reason | None) -> str:
+    if node is None and obstacle:
+        return f"Only upscales are followed, because {obstacle}."
     if node is None:
         return "Nothing is known of this value in this run."
     facts = {

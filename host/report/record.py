@@ -3,44 +3,28 @@
 import threading
 import time
 from concurrent.futures import Future
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
 from ...cache_backend.keys import digest_json
 from ...cache_backend.runs import Run
-from .. import internals, runtime
+from .. import internals
 from . import inspector
 from .rows import Row, describe
 
-_current: "Record | None" = None
-
-
-def record_of(prompt_id: str) -> "Record":
-    global _current
-    if _current is None or _current.id != prompt_id:
-        _current = Record(prompt_id)
-        if (store := runtime.store()) is not None:
-            store.memory.enter_prompt(prompt_id)
-    return _current
-
-
-def inspect(node: str) -> str:
-    """The report for an inspector that is running now."""
-    record = record_of(get_executing_context().prompt_id)
-    if runtime.provider is None:
-        record.publish()
-    return inspector.reports(record.graph, record.describe()).get(node, "")
+if TYPE_CHECKING:
+    from ..runtime import Runtime
 
 
 class Record:
-    def __init__(self, id: str) -> None:
+    def __init__(self, id: str, runtime: "Runtime") -> None:
         self.id = id
+        self._runtime = runtime
         self.graph, self.outputs = internals.running_request(id)
         self.writes: list[Future[Any]] = []
         self._client = internals.running_client()
-        self._earlier = runtime.runs().recent()
+        self._earlier = runtime.runs.recent()
         self._started = time.time()
         self._rows: dict[str, Row] = {}
         self._publishing = threading.Lock()
@@ -58,6 +42,16 @@ class Record:
                 node["pack"] = None
         return {"id": self.id, "started": self._started, "client": client, "nodes": nodes}
 
+    def inspect(self, node: str) -> str:
+        """The report for an inspector that is running now."""
+        self.publish_if_unfollowed()
+        return inspector.reports(self.graph, self.describe(), self._runtime.obstacle).get(node, "")
+
+    def publish_if_unfollowed(self) -> None:
+        """Where Encore does not follow the executor, nothing announces the end of the prompt."""
+        if self._runtime.obstacle is not None:
+            self.publish()
+
     def publish(self) -> None:
         """Now, and again as each write ends."""
         for write in self.writes:
@@ -68,7 +62,7 @@ class Record:
     def _publish(self) -> None:
         with self._publishing:
             run = self.describe()
-            runtime.runs().save(run)
+            self._runtime.runs.save(run)
             restored = {
                 n["id"]: n["saved_seconds"] for n in run["nodes"] if n["state"] == "restored"
             }
@@ -76,8 +70,8 @@ class Record:
             news = {
                 "restored": restored,
                 "others": ran,
-                "reports": inspector.reports(self.graph, run),
+                "reports": inspector.reports(self.graph, run, self._runtime.obstacle),
             }
             if self._client is not None:
                 PromptServer.instance.send_sync("encore.nodes", news, self._client)
-            runtime.announce_change()
+            self._runtime.announce_change()

@@ -6,7 +6,9 @@ from typing import Any
 
 from ...cache_backend.entries import Change
 from ...cache_backend.keys import differing_parts
+from ...cache_backend.reasons import Reason
 from ...cache_backend.runs import Run
+from ...cache_backend.units import format_seconds
 from ...cache_backend.writer import Write
 
 # The page adds this input to run a node again. The host's key takes it in, and Encore's does not.
@@ -38,30 +40,37 @@ class Row:
     saved_seconds: float = 0
     size: int = 0
     pack: str | None = None  # trusting it might have saved the build time
-    obstacle: str | None = None  # why a stored result could not be used
+    obstacle: Reason | None = None  # why a stored result could not be used
     final: bool = False  # `fate` is the whole story
 
     def hold(self) -> None:
         if self.state == "skipped":
             self.state, self.fate = "held", "held in memory by ComfyUI"
 
+    def restore(self, saved_seconds: float) -> None:
+        self.state, self.saved_seconds = "restored", saved_seconds
+        self.fate = f"restored, saved {format_seconds(max(saved_seconds, 0))}"
+
+    def start_storing(self) -> None:
+        self.state, self.fate = "stored", "being stored"
+
     def fail(self) -> None:
         self.state, self.fate, self.final = "ran", "it failed, or was cancelled", True
 
-    def leave_out(self, reason: str, pack: str | None = None) -> None:
+    def leave_out(self, reason: Reason, pack: str | None = None) -> None:
         self.state, self.fate, self.pack = "ran", f"not stored because {reason}", pack or self.pack
 
     def take(self, saved: Saved) -> None:
         self.key, write = saved.key, saved.write
         if write.declined is not None:
-            self.leave_out(write.declined)
+            self.leave_out(Reason("text", text=write.declined))
         elif write.failure is not None:
             self.state, self.fate = "failed", f"could not be stored: {write.failure}"
         else:
             self.state = "invalidated" if saved.changes else "stored"
             self.fate = "; ".join(["stored", *map(str, saved.changes)])
         if saved.audit is not None:
-            self.obstacle = f"an audit chose it, and found it {'right' if saved.audit else 'wrong'}"
+            self.obstacle = Reason("audit.right" if saved.audit else "audit.wrong")
 
 
 def describe(rows: Iterable[Row], earlier: list[Run]) -> list[dict[str, Any]]:
