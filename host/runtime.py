@@ -45,7 +45,7 @@ class Runtime:
         if self._record is None or self._record.id != prompt_id:
             self._record = Record(prompt_id, self)
             if self.store is not None:
-                self.store.memory.enter_prompt(prompt_id)
+                self.store.enter_prompt(prompt_id)
         return self._record
 
     def stop_persisting(self, reason: Reason) -> None:
