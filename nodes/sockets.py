@@ -1,8 +1,11 @@
-"""The inputs that both upscale nodes have."""
+"""What both upscale nodes have: their inputs, and the checks on them."""
+
+from typing import Any
 
 from comfy_api.latest import io
 
 from ..upscaler import options
+from .base import EncoreNode
 
 CATEGORY = "image/upscaling"
 HIDDEN = [io.Hidden.unique_id, io.Hidden.dynprompt]
@@ -68,6 +71,51 @@ def upscale_inputs() -> list[io.Input]:
             "off neither reads nor writes the store.",
         ),
     ]
+
+
+def last_inputs() -> list[io.Input]:
+    """These follow all of a node's other inputs, whose positions saved workflows rely on."""
+    return [
+        io.Mask.Input(
+            "mask",
+            optional=True,
+            tooltip="Connect Load Image's MASK to keep a cut-out's transparency.",
+        ),
+        *(
+            io.Int.Input(
+                side,
+                default=0,
+                min=0,
+                max=options.LARGEST_SIDE,
+                optional=True,
+                tooltip=f"The result's {side} in pixels, in place of scale. 0 follows the aspect "
+                "ratio. With both width and height, the result fits inside them.",
+            )
+            for side in ("width", "height")
+        ),
+    ]
+
+
+class UpscaleNode(EncoreNode):
+    @classmethod
+    def validate_inputs(
+        cls,
+        scale: float | None = None,
+        tile: int | None = None,
+        overlap: int | None = None,
+        width: int | None = None,
+        height: int | None = None,
+    ) -> bool:
+        """A value that comes through a link is None here, and is checked when the node runs."""
+        typed = {"scale": scale, "tile": tile, "overlap": overlap, "width": width, "height": height}
+        numbers: dict[str, Any] = {k: v for k, v in typed.items() if isinstance(v, int | float)}
+        # This raises. A sentence that was returned would be shown once for each of the five inputs.
+        options.Options(**numbers)
+        return True
+
+    @classmethod
+    def fingerprint_inputs(cls, cache: str | None = None, **_: object) -> float:
+        return fingerprint(cache)
 
 
 def fingerprint(cache: str | None) -> float:

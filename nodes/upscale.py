@@ -5,12 +5,12 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..host import upscaling
+from ..upscaler.masks import with_mask
 from ..upscaler.options import Options
 from . import sockets
-from .base import EncoreNode
 
 
-class EncoreUpscale(EncoreNode):
+class EncoreUpscale(sockets.UpscaleNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -26,17 +26,16 @@ class EncoreUpscale(EncoreNode):
                 "esrgan",
                 "tiled",
             ],
-            inputs=sockets.upscale_inputs(),
+            inputs=[*sockets.upscale_inputs(), *sockets.last_inputs()],
             outputs=[io.Image.Output(tooltip="The upscaled image.")],
             hidden=list(sockets.HIDDEN),
         )
 
     @classmethod
-    def fingerprint_inputs(cls, cache: str | None = None, **_: object) -> float:
-        return sockets.fingerprint(cache)
-
-    @classmethod
-    def execute(cls, upscale_model: Any, image: Any, **options: Any) -> io.NodeOutput:
+    def execute(
+        cls, upscale_model: Any, image: Any, mask: Any = None, **options: Any
+    ) -> io.NodeOutput:
+        image = with_mask(image, mask)
         return io.NodeOutput(
             upscaling.to_tensor(cls.runtime, upscale_model, image, Options(**options), cls.hidden)
         )

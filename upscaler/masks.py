@@ -7,12 +7,14 @@ from torch.nn.functional import interpolate
 from .options import UpscaleError
 
 
-def with_mask(images: Tensor, mask: Tensor) -> Tensor:
+def with_mask(images: Tensor, mask: Tensor | None) -> Tensor:
     """Takes (frames, height, width, channels), and a mask that is 1 where they are transparent.
 
     A mask that hides nothing adds no alpha channel, whatever its size. Load Image gives such a
     mask, 64 pixels square, for every image that has no transparency.
     """
+    if mask is None or not isinstance(images, Tensor):
+        return images
     if not isinstance(mask, Tensor) or mask.ndim < 2 or not mask.numel():
         raise UpscaleError("The mask is empty, or is not a tensor of (batch, height, width).")
     if images.ndim != 4 or not images.numel() or not mask.any():

@@ -129,7 +129,7 @@ def test_a_cancelled_job_resumes_from_its_tiles(server):
         (np.zeros((1, 8, 8, 5), "f"), {}, "has 5 channels"),
         (np.zeros((1, 8, 8), "f"), {}, "has shape"),
         (np.full((1, 8, 8, 3), np.nan, "f"), {}, "NaN"),
-        (np.zeros((1, 8, 8, 3), "f"), {"tile": 32, "overlap": 64}, "smaller than its overlap"),
+        (np.zeros((1, 8, 8, 3), "f"), {"width": 800}, "over the limit of 64 times"),
     ],
 )
 def test_bad_input_gets_one_sentence_and_stores_nothing(server, frames, options, cause):
@@ -139,6 +139,51 @@ def test_bad_input_gets_one_sentence_and_stores_nothing(server, frames, options,
     error = server.run(graph, expect="error").error
     assert cause in error and "\n" not in error
     assert stats(server)["bytes"] == before
+
+
+@pytest.mark.parametrize(
+    ("options", "sentence"),
+    [
+        ({"tile": 32, "overlap": 64}, "The tile (32 px) is smaller than its overlap (64 px)"),
+        ({"tile": 8}, "tile must be 0 (automatic) or from 16 to 8192."),
+        ({"scale": 65}, "scale must be 0 (the model's own) or at most 64."),
+        ({"scale": 2, "width": 100}, "scale and width both set the size"),
+    ],
+)
+def test_a_wrong_value_is_refused_once_before_anything_runs(server, options, sentence):
+    server.add_image("valid.png", photo(20, 20))
+    status, body = server.request("/prompt", {"prompt": upscale_graph("valid.png", **options)})[:2]
+    (error,) = json.loads(body)["node_errors"]["up"]["errors"]
+    assert status == 400 and error["details"].startswith(sentence)
+
+
+def test_a_size_that_comes_through_a_link_is_used(server):
+    server.add_image("sized.png", photo(40, 20))
+    graph = upscale_graph("sized.png", width=["number", 0], height=500)
+    graph["number"] = node("PrimitiveInt", value=100)
+    assert shown(server.run(graph)).startswith("torch.float32[1, 50, 100, 3]")
+
+
+def test_a_cut_out_keeps_its_transparency_and_a_photo_gains_none(server):
+    cut_out = np.dstack([photo(40, 30), np.full((30, 40), 255, "u1")])
+    cut_out[:, :20, 3] = 0
+    saved = {}
+    for name, pixels in (("cut-out", cut_out), ("opaque", photo(40, 30))):
+        server.add_image(f"{name}.png", pixels)
+        graph = upscale_graph(f"{name}.png", mask=["image", 1])
+        graph["out"] = node("SaveImage", images=["up", 0], filename_prefix=name)
+        (file,) = server.run(graph).outputs["out"]["images"]
+        with Image.open(server.base / "output" / file["filename"]) as image:
+            saved[name] = np.array(image)
+    assert saved["opaque"].shape == (60, 80, 3)
+    alpha = saved["cut-out"][..., 3]
+    assert (alpha[:, :38] == 0).all() and (alpha[:, 42:] == 255).all()
+
+
+def test_new_inputs_follow_the_released_ones(server):
+    order = server.json("/object_info")["EncoreUpscale"]["input_order"]["optional"]
+    released = ["scale", "precision", "tile", "overlap", "edges", "cache"]
+    assert order == [*released, "mask", "width", "height"]
 
 
 def file_graph(image, **options):
