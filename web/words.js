@@ -4,8 +4,30 @@ import { app } from "../../scripts/app.js";
 
 let catalogues = {};
 
+let reasons = {};
+
 export async function loadWords() {
-  catalogues = await api.getCustomNodesI18n().catch(() => ({}));
+  const ours = api.fetchApi("/encore/words").then((response) => response.json());
+  [catalogues, reasons] = await Promise.all([api.getCustomNodesI18n(), ours].map((words) => words.catch(() => ({}))));
+}
+
+const sentence = (code) => reasons[language()]?.[code] ?? reasons.en?.[code];
+
+/** Put a reason into words, as cache_backend/reasons.py does. Takes a reason, or a code and its parameters. */
+export function say(reason, given = {}) {
+  const { code, parameters } = typeof reason === "string" ? { code: reason, parameters: given } : reason;
+  const words = (parameters.count === 1 && sentence(`${code}.one`)) || (sentence(code) ?? code);
+  return words.replace(/\{(\w+)(?::(\w+))?\}/g, (_, name, style) => place(parameters[name] ?? "", style));
+}
+
+function place(value, style) {
+  if (!Array.isArray(value)) {
+    if (style) return { seconds: duration, bytes: size, number: count }[style](value);
+    return value.code ? say(value) : String(value);
+  }
+  const items = value.map((item) => place(item));
+  if (style === "clauses") return items.join(sentence("list.clauses"));
+  return [items.slice(0, -1).join(sentence("list.next")), items.at(-1)].filter(Boolean).join(sentence("list.last"));
 }
 
 const language = () => app.extensionManager.setting.get("Comfy.Locale") ?? "en";

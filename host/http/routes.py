@@ -9,7 +9,7 @@ from aiohttp import web
 from comfy.cli_args import args
 from server import PromptServer
 
-from ...cache_backend import reports
+from ...cache_backend import reasons, reports
 from ...cache_backend.keys import digest_json
 from ...cache_backend.local import maintenance
 from ...cache_backend.local.database import FAILURES
@@ -21,7 +21,7 @@ T = TypeVar("T")
 Given = Mapping[str, Any]
 Handler = Callable[[Given], object]
 
-_LARGEST_BODY = 10_000
+_LARGEST_BODY = 1_000_000
 _LARGEST_PAGE = 200
 _NO_SUCH_ENTRY = "There is no entry with that key."
 
@@ -110,6 +110,7 @@ class StoreRoutes:
             "entries": self._entries,
             "thumbnail": self._thumbnail,
             "runs": self._runs,
+            "words": lambda _: {name: reasons.catalogue(name) for name in reasons.languages()},
             "settings": lambda _: actions.visible_settings(),
         }
         self.changes: dict[str, Handler] = {

@@ -78,7 +78,7 @@ def test_metrics_the_stats_node_and_resetting(server):
         ("clear", b"{", 400, "not a JSON object"),
         ("clear", [], 400, "not a JSON object"),
         ("trust", {"pack": "a\ncache_dir = /"}, 400, "one line"),
-        ("trust", {"pack": "x" * 20_000}, 400, "at most"),
+        ("trust", {"pack": "x" * 1_000_000}, 400, "at most"),
         ("settings", {"name": "cache_dir", "value": "/tmp"}, 400, "over HTTP"),
         ("settings", {"name": "remote", "value": "s3://x"}, 400, "over HTTP"),
         ("settings", {"name": "Cache-Dir", "value": "/tmp"}, 400, "no setting"),
