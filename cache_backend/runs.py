@@ -4,17 +4,26 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .keys import digest_json
+from .reasons import Reason
 from .store import Store
 
 KEPT = 10
+# Each outcome of a node, and the coarser `state` that it counts as.
 STATES = {
-    "restored": "HIT → READ",
-    "stored": "MISS → WRITE",
-    "invalidated": "INVALIDATE",
-    "failed": "WRITE_FAILED",
-    "ran": "RAN",
-    "held": "HELD",
-    "skipped": "NOT NEEDED",
+    "restored": "restored",
+    "storing": "stored",
+    "stored": "stored",
+    "invalidated": "invalidated",
+    "failed": "failed",
+    "running": "ran",
+    "ran": "ran",
+    "stopped": "ran",
+    "held": "held",
+    "shared": "held",
+    "spared": "skipped",
+    "unreached": "skipped",
+    "skipped": "skipped",
 }
 
 Run = dict[str, Any]  # docs/routes.md describes the fields
@@ -23,40 +32,66 @@ Run = dict[str, Any]  # docs/routes.md describes the fields
 class Runs:
     def __init__(self, store: Store | None) -> None:
         self._store = store
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._runs: list[Run] | None = None
 
     def recent(self) -> list[Run]:
         """Newest first."""
         with self._lock:
             if self._runs is None:
-                store, places = self._store, range(KEPT)
-                found = (
-                    [store.notes.recall(f"run {at}", touch=False) for at in places] if store else []
-                )
-                self._runs = sorted(filter(None, found), key=lambda run: -run["number"])
+                found = filter(None, (self._recall(f"run {at}") for at in range(KEPT)))
+                self._runs = sorted(found, key=lambda run: -run["number"])
             return self._runs
+
+    def of_workflow(self, identity: str | None) -> list[Run]:
+        """Its recent runs. If other workflows have pushed them all out, its last one."""
+        recent = [run for run in self.recent() if _identity(run) == identity]
+        if recent or identity is None:
+            return recent
+        return list(filter(None, [self._recall(_last_run_note(identity))]))
 
     def save(self, run: Run) -> None:
         """Add a run, or replace the one with its id."""
-        known = self.recent()
-        others = [other for other in known if other["id"] != run["id"]]
-        same = (other["number"] for other in known if other["id"] == run["id"])
-        run = {**run, "number": next(same, known[0]["number"] + 1 if known else 0)}
         with self._lock:
-            self._runs = sorted([run, *others], key=lambda run: -run["number"])[:KEPT]
-        if self._store is not None:
-            self._store.notes.remember(f"run {run['number'] % KEPT}", run)
+            known = self.recent()
+            others = [other for other in known if other["id"] != run["id"]]
+            same = (other["number"] for other in known if other["id"] == run["id"])
+            run = {**run, "number": next(same, known[0]["number"] + 1 if known else 0)}
+            runs = sorted([run, *others], key=lambda run: -run["number"])
+            self._runs = kept = runs[:KEPT]
+        if self._store is None:
+            return
+        self._store.notes.remember(f"run {run['number'] % KEPT}", run)
+        for old in runs[KEPT:]:
+            if (identity := _identity(old)) and identity not in map(_identity, kept):
+                self._store.notes.remember(_last_run_note(identity), old)
 
     def forget(self) -> None:
         with self._lock:
             self._runs = []
 
+    def _recall(self, note: str) -> Run | None:
+        return None if self._store is None else self._store.notes.recall(note, touch=False)
+
+
+def label(node: Mapping[str, Any]) -> Reason:
+    """The short, technical name of what happened. A run stored without outcomes has states."""
+    return Reason(f"label.{node.get('outcome', node['state'])}")
+
 
 def node_line(node: Mapping[str, Any]) -> str:
-    return f"{STATES[node['state']]}: {node['reason']}"
+    return f"{label(node)}: {node['reason']}"
 
 
 def run_lines(run: Run) -> Iterator[str]:
     for node in run["nodes"]:
         yield f"#{node['id']} {node['class']}  {node_line(node)}"
+
+
+def _identity(run: Run) -> str | None:
+    identity: str | None = run.get("workflow", {}).get("identity")
+    return identity
+
+
+def _last_run_note(identity: str) -> str:
+    return f"last run of {digest_json(identity)}"

@@ -15,6 +15,7 @@ from comfy_execution.graph_utils import is_link
 from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
+from ..cache_backend.reasons import Reason
 from ..upscaler.cached.engine import Engine
 from ..upscaler.cached.job import Job
 from ..upscaler.cached.names import Names
@@ -24,7 +25,8 @@ from ..upscaler.cached.to_array import ArrayProduct
 from ..upscaler.model.device import Device
 from ..upscaler.options import Options, UpscaleError
 from . import internals
-from .report.rows import RERUN, Row
+from .report.record import Record
+from .report.rows import Row, Saved
 from .runtime import Runtime, log
 
 # The node behind each socket whose file name can be told, and the input that holds the name.
@@ -43,7 +45,7 @@ def to_tensor(
 def make_job(
     runtime: Runtime, model: Any, image: torch.Tensor, options: Options, hidden: Any
 ) -> Job:
-    if options.cache == "use" and RERUN in hidden.dynprompt.get_node(hidden.unique_id)["inputs"]:
+    if options.cache == "use" and hidden.unique_id in _record(runtime).rerun:
         options = dataclasses.replace(options, cache="refresh")
     if not isinstance(image, torch.Tensor) or not image.is_floating_point():
         raise UpscaleError("The image is missing, or is not a tensor of floats.")
@@ -63,39 +65,69 @@ def make_job(
 
 def run_job(runtime: Runtime, job: Job, product: Product, hidden: Any) -> Request:
     bar = comfy.utils.ProgressBar(1)
+    record = _record(runtime)
+    row, pixels = record.row(hidden.unique_id), (job.shape[2], job.shape[1])
 
     def on_progress(done: int, total: int) -> None:
         model_management.throw_exception_if_processing_interrupted()  # the bar skips quick updates
+        if done == 0:
+            row.begin_upscale(pixels, total)
         bar.update_absolute(done, total)
 
     names = Names(_file_behind(hidden, "image"), _file_behind(hidden, "upscale_model"))
-    record = runtime.record_of(get_executing_context().prompt_id)
     request = Request(job, product, names, on_progress)
-    outcome = request.serve()
+    row.start()
+    try:
+        outcome = request.serve()
+    except BaseException:
+        row.fail()
+        record.publish_if_unfollowed()
+        raise
     if outcome.miss is None and args.cache_none:
         outcome = dataclasses.replace(outcome, remark="set cache=off to force a recompute")
     for listener in runtime.on_memory_shortage if job.engine.runner.splits else ():
         listener()
-    row = record.row(hidden.unique_id)
-    row.state, row.fate, row.final = "stored", "being stored", True
-    row.key, row.saved_seconds = outcome.key, outcome.saved_seconds
-    row.build_seconds = outcome.seconds + outcome.saved_seconds
-    row.parts, row.size = request.subject().key.parts if outcome.key else {}, outcome.size
-    _announce(outcome, row, hidden.dynprompt.get_display_node_id(hidden.unique_id))
+    row.parts, row.pixels = request.subject().key.parts if outcome.key else {}, pixels
+    if row.id in record.rerun:
+        row.obstacle = Reason("rerun")
+    elif job.engine.options.cache != "use":
+        row.obstacle = Reason("cause.cache_mode", mode=job.engine.options.cache)
+    _fill(row, outcome)
+    _announce(outcome, record, hidden.dynprompt.get_display_node_id(hidden.unique_id))
     record.writes += [outcome.write] if outcome.write else []
+    record.show_progress()
     record.publish_if_unfollowed()
     return request
 
 
-def _announce(outcome: Outcome, row: Row, node: str) -> None:
+def _record(runtime: Runtime) -> Record:
+    return runtime.record_of(get_executing_context().prompt_id)
+
+
+def _fill(row: Row, outcome: Outcome) -> None:
+    row.key, row.size, row.saved_seconds = outcome.key, outcome.size, outcome.saved_seconds
+    row.build_seconds = outcome.seconds + outcome.saved_seconds
+    miss, write = outcome.miss, outcome.write
+    if miss is None or write is None:
+        row.restore(outcome.saved_seconds)
+        return
+    if miss.damaged:
+        row.obstacle = Reason("cause.damaged")
+    if reused := outcome.tiles_reused:
+        row.remarks.append(Reason("fate.tiles_reused", reused=reused, tiles=outcome.tiles))
+    row.start_storing()
+    write.add_done_callback(lambda done: row.take(Saved(outcome.key, done.result(), miss.changes)))
+
+
+def _announce(outcome: Outcome, record: Record, node: str) -> None:
     """The line holds the write time, so it goes out when the write ends. The prompt moves on."""
     client = internals.running_client()
 
     def send(_: object = None) -> None:
         line = outcome.line()
-        row.state, row.fate = outcome.state, line.partition(": ")[2]
-        log(f"#{node} {line}", logging.WARNING if row.state == "failed" else logging.INFO)
-        PromptServer.instance.send_progress_text(line, node, client)
+        log(f"#{node} {line}", logging.WARNING if outcome.state == "failed" else logging.INFO)
+        if not record.is_from_page:  # the page words the row itself, and in the right tab
+            PromptServer.instance.send_progress_text(line, node, client)
 
     if outcome.write is None:
         send()

@@ -2,7 +2,7 @@
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { element } from "./dom.js";
-import { duration, t } from "./words.js";
+import { say, t } from "./words.js";
 
 const REPORTING = ["EncoreInspect", "EncoreCacheStats"];
 const reports = new WeakMap();
@@ -45,15 +45,9 @@ export function addReport(node) {
   };
 }
 
-export function showNews({ restored, others, reports: texts }) {
-  for (const id of others) setBadge(nodeById(id));
-  for (const [id, saved] of Object.entries(restored)) {
-    setBadge(nodeById(id), t("cached, saved {0}", duration(saved)));
-  }
-  for (const [id, text] of Object.entries(texts)) {
-    const box = reports.get(nodeById(id));
-    if (box) box.value = text;
-  }
+export function showNews({ nodes }) {
+  if (!nodes.length) app.rootGraph.nodes.forEach((node) => setBadge(node));
+  for (const { id, outcome, summary } of nodes) if (outcome === "restored") setBadge(nodeById(id), say(summary));
   tab().badgesChanged = performance.now();
   app.canvas.setDirty(true, true);
 }

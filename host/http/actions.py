@@ -45,12 +45,6 @@ class Actions:
             value = settings.choose(self._runtime.home)[name].value
             store.configure(dataclasses.replace(store.settings, **{name: value}))
 
-    def trust(self, pack: str) -> None:
-        if "," in pack:
-            raise ValueError("A pack's name cannot hold a comma.")
-        packs = dict.fromkeys((*self._runtime.require_store().settings.trusted_packs, pack))
-        self.change_setting("trusted_packs", ", ".join(packs))
-
     def start_job(self, name: str) -> bool:
         """False if another is still running."""
         store, last_report = self._runtime.require_store(), 0.0

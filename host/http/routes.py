@@ -95,9 +95,11 @@ def _number(given: Given, name: str, default: int, most: int) -> int:
     return int(text)
 
 
-def _without_parts(run: Mapping[str, Any]) -> dict[str, Any]:
-    nodes = [{name: node[name] for name in node if name != "parts"} for node in run["nodes"]]
-    return {"id": run["id"], "started": run["started"], "nodes": nodes}
+def _shown(run: Mapping[str, Any]) -> dict[str, Any]:
+    """A run without what is recorded only to compare it with later ones."""
+    seen = (node for node in run["nodes"] if not node.get("unseen"))
+    nodes = [{n: node[n] for n in node if n not in ("parts", "inputs")} for node in seen]
+    return {**{name: run.get(name) for name in ("id", "started", "workflow")}, "nodes": nodes}
 
 
 class StoreRoutes:
@@ -117,7 +119,6 @@ class StoreRoutes:
             "pin": self._pin,
             "delete": self._delete,
             "settings": self._change_setting,
-            "trust": lambda given: actions.trust(_field(given, "pack", str)),
             "reset-counters": lambda _: maintenance.reset_counters(runtime.require_store().disk),
             **{name: self._job(name) for name in JOBS},
         }
@@ -153,7 +154,7 @@ class StoreRoutes:
             for run in self._runtime.runs.recent()
             if not args.multi_user or run["client"] == client
         ]
-        return {"runs": [_without_parts(run) for run in runs[: _number(given, "limit", 10, 10)]]}
+        return {"runs": [_shown(run) for run in runs[: _number(given, "limit", 10, 10)]]}
 
     def _pin(self, given: Given) -> None:
         if not maintenance.pin(

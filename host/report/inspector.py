@@ -1,40 +1,28 @@
 """What an inspector shows: the record of the node that its value comes from."""
 
 from collections.abc import Mapping
-from typing import Any
-
-from comfy_execution.graph_utils import is_link
 
 from ...cache_backend.reasons import Reason
-from ...cache_backend.runs import Run, node_line
+from ...cache_backend.runs import node_line
 from ...cache_backend.units import format_seconds, format_size
+from .changes import Node, Nodes
 
 NAME = "EncoreInspect"
 
 
-def reports(graph: Mapping[str, Any], run: Run, obstacle: Reason | None) -> dict[str, str]:
-    """For every inspector in the prompt, whether or not it ran."""
-    nodes = {node["id"]: node for node in run["nodes"]}
-    inspectors = (id for id, node in graph.items() if node["class_type"] == NAME)
-    return {id: _report(nodes.get(_source(graph, id)), obstacle) for id in inspectors}
+def sources(nodes: Nodes) -> dict[str, str | None]:
+    """For every inspector in the prompt, whether or not it ran, the node that it looks at."""
+    return {id: _source(nodes, id) for id, node in nodes.items() if node["class"] == NAME}
 
 
-def _source(graph: Mapping[str, Any], id: str) -> str:
-    for _ in graph:  # bounded, since inspectors that feed no output may be wired in a ring
-        link = graph[id]["inputs"].get("value")
-        if not is_link(link) or link[0] not in graph:
-            break
-        if graph[id := str(link[0])]["class_type"] != NAME:
-            return id
-    return ""
+def unknown(obstacle: Reason | None) -> Reason:
+    return Reason("inspect.unfollowed", reason=obstacle) if obstacle else Reason("inspect.unknown")
 
 
-def _report(node: Mapping[str, Any] | None, obstacle: Reason | None) -> str:
-    if node is None and obstacle:
-        return f"Only upscales are followed, because {obstacle}."
-    if node is None:
-        return "Nothing is known of this value in this run."
-    facts = {
+def report(node: Node | None, obstacle: Reason | None) -> str:
+    if node is None or (obstacle and node["outcome"] == "skipped"):
+        return str(unknown(obstacle))
+    facts: Mapping[str, str | None] = {
         "Size": format_size(node["size"]) if node["size"] else "",
         "Build time": format_seconds(node["build_seconds"]) if node["build_seconds"] else "",
         "Differs from the nearest earlier run in": ", ".join(node["differs"]),
@@ -48,3 +36,12 @@ def _report(node: Mapping[str, Any] | None, obstacle: Reason | None) -> str:
             *(f"  {name}: {part[:16]}" for name, part in node["parts"].items() if name != "class"),
         ]
     )
+
+
+def _source(nodes: Nodes, id: str) -> str | None:
+    for _ in nodes:  # bounded, since inspectors that feed no output may be wired in a ring
+        if not isinstance(link := nodes[id]["inputs"].get("value"), list):
+            break
+        if nodes[id := str(link[0])]["class"] != NAME:
+            return id
+    return None

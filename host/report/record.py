@@ -7,45 +7,66 @@ from typing import TYPE_CHECKING, Any
 
 from server import PromptServer
 
+from ...cache_backend import captions
 from ...cache_backend.keys import digest_json
 from ...cache_backend.runs import Run
-from .. import internals
-from . import inspector
-from .rows import Row, describe
+from . import description, inspector
+from .changes import Node
+from .rows import Row
+from .workflow import Prompt
 
 if TYPE_CHECKING:
     from ..runtime import Runtime
+
+_WITH_A_BADGE = ("restored", "spared", "failed")
 
 
 class Record:
     def __init__(self, id: str, runtime: "Runtime") -> None:
         self.id = id
         self._runtime = runtime
-        self.graph, self.outputs = internals.running_request(id)
+        self._prompt = prompt = _running_prompt(id)
+        self.graph, self.outputs = prompt.graph, prompt.outputs
+        self.is_from_page = prompt.is_from_page
+        self.rerun = prompt.reruns()
         self.writes: list[Future[Any]] = []
-        self._client = internals.running_client()
-        self._earlier = runtime.runs.recent()
-        self._started = time.time()
+        self._client = prompt.extra_data.get("client_id")
+        self._heading = {"id": id, "started": time.time(), "workflow": prompt.workflow()}
+        self._earlier = runtime.runs.of_workflow(prompt.workflow()["identity"])
         self._rows: dict[str, Row] = {}
-        self._publishing = threading.Lock()
+        self._is_marked = bool(self.rerun)
+        self._is_published = False
+        self._publishing = threading.RLock()
+        self._tell_page([])  # what the last run left on the nodes is no longer true
 
     def row(self, id: str) -> Row:
         if id not in self._rows:
-            self._rows[id] = Row(id, self.graph[id]["class_type"] if id in self.graph else "")
+            name = self.graph[id].get("class_type", "") if id in self.graph else ""
+            row = Row(id, name, self._node_starts, self.show_progress, self._write_ended)
+            self._rows.setdefault(id, row)
         return self._rows[id]
 
-    def describe(self) -> Run:
-        rows = [row for row in list(self._rows.values()) if row.name]
-        client, nodes = digest_json(self._client), describe(rows, self._earlier)
-        for node in nodes:  # only a real pack can be trusted: API nodes, for one, cannot
-            if node["pack"] and not internals.is_pack(node["pack"]):
-                node["pack"] = None
-        return {"id": self.id, "started": self._started, "client": client, "nodes": nodes}
+    def title(self, id: str) -> str:
+        """How a reason names a node."""
+        return f"{self._prompt.title(id)} #{id}".lstrip()
 
-    def inspect(self, node: str) -> str:
+    def describe(self) -> Run:
+        rows = {id: self.row(id) for id in list(self.graph)}
+        nodes = description.describe(self._prompt, rows, self._earlier)
+        return {**self._heading, "client": digest_json(self._client), "nodes": nodes}
+
+    def inspect(self, id: str) -> str:
         """The report for an inspector that is running now."""
         self.publish_if_unfollowed()
-        return inspector.reports(self.graph, self.describe(), self._runtime.obstacle).get(node, "")
+        nodes = {node["id"]: node for node in self.describe()["nodes"]}
+        source = inspector.sources(nodes).get(id)
+        return inspector.report(nodes[source] if source else None, self._runtime.obstacle)
+
+    def show_progress(self) -> None:
+        """Bring the nodes on the page up to date, while the prompt is still running."""
+        if self.is_from_page:
+            with self._publishing:
+                self._tell_page(self.describe()["nodes"])
 
     def publish_if_unfollowed(self) -> None:
         """Where Encore does not follow the executor, nothing announces the end of the prompt."""
@@ -53,25 +74,70 @@ class Record:
             self.publish()
 
     def publish(self) -> None:
-        """Now, and again as each write ends."""
-        for write in self.writes:
-            if not write.done():
-                write.add_done_callback(lambda _: self._publish())
-        self._publish()
-
-    def _publish(self) -> None:
+        """Call this when the prompt has ended. It happens again when the last write has."""
         with self._publishing:
+            self._is_published = True
+            for row in list(self._rows.values()):
+                row.outcome = "ran" if row.outcome == "running" else row.outcome
             run = self.describe()
+            if self._runtime.obstacle is not None:
+                run["nodes"] = [_unless_unseen(node) for node in run["nodes"]]
             self._runtime.runs.save(run)
-            restored = {
-                n["id"]: n["saved_seconds"] for n in run["nodes"] if n["state"] == "restored"
-            }
-            ran = [n["id"] for n in run["nodes"] if n["state"] not in ("held", "restored")]
-            news = {
-                "restored": restored,
-                "others": ran,
-                "reports": inspector.reports(self.graph, run, self._runtime.obstacle),
-            }
-            if self._client is not None:
-                PromptServer.instance.send_sync("encore.nodes", news, self._client)
+            self._tell_page(run["nodes"])
+            self._add_captions(run)
             self._runtime.announce_change()
+
+    def _node_starts(self) -> None:
+        if self._is_marked:  # the host has made its keys by now
+            self._is_marked = False
+            self._prompt.unmark_reruns()
+
+    def _write_ended(self, row: Row) -> None:
+        store = self._runtime.store
+        is_stored = store and row.key and row.outcome in ("stored", "invalidated")
+        if is_stored and store and (manifest := store.peek(row.key or "")):
+            # A later hit shows the store's figures, so this run shows the same ones.
+            row.size, row.build_seconds = manifest.size, manifest.build_seconds
+        with self._publishing:
+            is_last = all(other.outcome != "storing" for other in list(self._rows.values()))
+            if self._is_published and is_last:
+                self.publish()
+
+    def _add_captions(self, run: Run) -> None:
+        store, found = self._runtime.store, list(description.captions(run))
+        if store is None or store.settings.read_only or not found:
+            return
+
+        def add() -> None:
+            captions.add(store, found)
+            self._runtime.announce_change()
+
+        store._later(add)
+
+    def _tell_page(self, nodes: list[Node]) -> None:
+        if self._client is None:
+            return
+        inspected = inspector.sources({node["id"]: node for node in nodes})
+        shown = [node for node in nodes if _shows(node) or node["id"] in inspected.values()]
+        news = {
+            **self._heading,
+            "nodes": [{name: node[name] for name in node if name != "inputs"} for node in shown],
+            "inspected": inspected,
+            "unknown": inspector.unknown(self._runtime.obstacle).to_json(),
+        }
+        PromptServer.instance.send_sync("encore.nodes", news, self._client)
+
+
+def _running_prompt(id: str) -> Prompt:
+    running, _ = PromptServer.instance.prompt_queue.get_current_queue_volatile()
+    return next((Prompt(*item[2:5]) for item in running if item[1] == id), Prompt())
+
+
+def _shows(node: Node) -> bool:
+    """Whether the page has anything to put on this node."""
+    is_sampler = any(clause["code"].startswith("sampler.") for clause in node["details"])
+    return node["outcome"] in _WITH_A_BADGE or node["class"].startswith("Encore") or is_sampler
+
+
+def _unless_unseen(node: Node) -> Node:
+    return {**node, "unseen": True} if node["outcome"] == "skipped" else node

@@ -1,22 +1,18 @@
-"""The record of one prompt: what happened to each node, and why, in plain words."""
+"""What happened to one node of a prompt. The executor's hooks and the upscale nodes fill it in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from ...cache_backend.entries import Change
-from ...cache_backend.keys import differing_parts
 from ...cache_backend.reasons import Reason
-from ...cache_backend.runs import Run
-from ...cache_backend.units import format_seconds
+from ...cache_backend.runs import STATES
 from ...cache_backend.writer import Write
+from .workflow import RERUN
 
-# The page adds this input to run a node again. The host's key takes it in, and Encore's does not.
-RERUN = "encore_rerun"
+__all__ = ["RERUN", "Row", "Saved"]
 
-_MOST_COMPARED = 16
-_OF_THE_RUN = ("id", "state", "saved_seconds", "pack")
-_OF_THE_VALUE = ("key", "parts", "size", "build_seconds")
+COMPUTED = ("storing", "stored", "invalidated", "failed", "ran")
+_LEAST_SAVING_SECONDS = 0.0005  # less would be shown as 0 ms
 
 
 @dataclass(frozen=True)
@@ -31,86 +27,118 @@ class Saved:
 class Row:
     id: str
     name: str
-    state: str = "skipped"
-    fate: str = "no output needed it, or a later result was restored"
+    on_start: Callable[[], None] = lambda: None
+    on_progress: Callable[[], None] = lambda: None  # there is something to show on the node
+    on_written: Callable[["Row"], None] = lambda _: None
+    outcome: str = "skipped"  # one of `runs.STATES`
     key: str | None = None
     parts: Mapping[str, str] = field(default_factory=dict)
     sources: Mapping[str, str] = field(default_factory=dict)  # the node behind each link
     build_seconds: float = 0
     saved_seconds: float = 0
     size: int = 0
-    pack: str | None = None  # trusting it might have saved the build time
+    pixels: tuple[int, int] | None = None  # the width and height, if the result is an image
+    pack: str | None = None  # the pack that kept it from being stored
     obstacle: Reason | None = None  # why a stored result could not be used
-    final: bool = False  # `fate` is the whole story
+    fate: Reason | None = None  # what became of the result that it computed
+    progress: Reason | None = None  # what it says of itself while it runs
+    resumption: Reason | None = None
+    remarks: list[Reason] = field(default_factory=list)
+    twin: str | None = None  # the equal node that gave its value
+
+    @property
+    def state(self) -> str:
+        return STATES[self.outcome]
+
+    def start(self) -> None:
+        self.outcome = "running"
+        self.on_start()
+
+    def begin_upscale(self, pixels: tuple[int, int], tiles: int) -> None:
+        self.pixels = pixels
+        self.progress = Reason("summary.upscaling", width=pixels[0], height=pixels[1], count=tiles)
+        self.on_progress()
+
+    def resumed(self, step: int, steps: int) -> None:
+        self.resumption = Reason("sampler.resumed", step=step, steps=steps)
+        self.on_progress()
+
+    def started_over(self, reason: Reason) -> None:
+        self.resumption = Reason("sampler.started_over", reason=reason)
+        self.on_progress()
 
     def hold(self) -> None:
-        if self.state == "skipped":
-            self.state, self.fate = "held", "held in memory by ComfyUI"
+        self._did_not_run("held")
+
+    def spare(self) -> None:
+        self._did_not_run("spared")
+
+    def never_reached(self) -> None:
+        self._did_not_run("unreached")
+
+    def same_as(self, other_id: str) -> None:
+        self.twin = other_id
+        self._did_not_run("shared")
 
     def restore(self, saved_seconds: float) -> None:
-        self.state, self.saved_seconds = "restored", saved_seconds
-        self.fate = f"restored, saved {format_seconds(max(saved_seconds, 0))}"
-
-    def start_storing(self) -> None:
-        self.state, self.fate = "stored", "being stored"
+        self.outcome, self.saved_seconds = "restored", saved_seconds
 
     def fail(self) -> None:
-        self.state, self.fate, self.final = "ran", "it failed, or was cancelled", True
+        self.outcome = "stopped"
+
+    def start_storing(self) -> None:
+        self.outcome, self.fate = "storing", Reason("fate.storing")
 
     def leave_out(self, reason: Reason, pack: str | None = None) -> None:
-        self.state, self.fate, self.pack = "ran", f"not stored because {reason}", pack or self.pack
+        self.outcome, self.fate = "ran", Reason("fate.left_out", reason=reason)
+        self.pack = pack or self.pack
 
     def take(self, saved: Saved) -> None:
         self.key, write = saved.key, saved.write
-        if write.declined is not None:
-            self.leave_out(Reason("text", text=write.declined))
-        elif write.failure is not None:
-            self.state, self.fate = "failed", f"could not be stored: {write.failure}"
-        else:
-            self.state = "invalidated" if saved.changes else "stored"
-            self.fate = "; ".join(["stored", *map(str, saved.changes)])
         if saved.audit is not None:
             self.obstacle = Reason("audit.right" if saved.audit else "audit.wrong")
+        if write.declined is not None:
+            self.leave_out(_reason_of(write))
+        elif write.failure is not None:
+            self.outcome, self.fate = "failed", Reason("fate.failed", reason=_reason_of(write))
+        else:
+            self.remarks += map(_replaced, saved.changes)
+            self.fate = Reason("fate.stored")
+            self.outcome = "invalidated" if saved.changes else "stored"
+        self.on_written(self)
+
+    def summary(self, cause: Reason, twin: str) -> Reason:
+        """One short sentence, for someone who makes pictures."""
+        if self.outcome in COMPUTED:
+            return Reason("summary.ran", cause=cause)
+        if self.outcome == "restored" and self.saved_seconds >= _LEAST_SAVING_SECONDS:
+            return Reason("summary.saved", saved=self.saved_seconds)
+        if self.outcome == "running" and self.progress is not None:
+            return self.progress
+        if self.outcome == "shared":
+            return Reason("summary.shared", node=twin)
+        return Reason(f"summary.{self.outcome}")
+
+    def details(self) -> list[Reason]:
+        fate = self.fate if self.outcome in COMPUTED else None
+        return [clause for clause in (self.resumption, fate, *self.remarks) if clause]
+
+    def reason(self, cause: Reason, twin: str) -> Reason:
+        """The whole story, for the command and for scripts."""
+        code = "reason.ran" if self.outcome in COMPUTED else f"reason.{self.outcome}"
+        first = Reason(code, cause=cause, node=twin, saved=max(self.saved_seconds, 0))
+        return Reason("reason.clauses", clauses=[first, *self.details()])
+
+    def _did_not_run(self, outcome: str) -> None:
+        """The first explanation stands, and none replaces the news that the node did run."""
+        if self.outcome == "skipped":
+            self.outcome = outcome
 
 
-def describe(rows: Iterable[Row], earlier: list[Run]) -> list[dict[str, Any]]:
-    """The rows must come in the order that they ran, so that a cause precedes its effects."""
-    by_class: dict[str, list[dict[str, Any]]] = {}
-    by_id: dict[tuple[str, str], dict[str, Any]] = {}
-    for run in earlier:
-        for node in run["nodes"]:
-            if node["parts"]:
-                by_class.setdefault(node["class"], []).append(node)
-                by_id.setdefault((node["id"], node["class"]), node)
-    causes: dict[str, str] = {}
-    described = []
-    for row in rows:
-        reason, differs = row.fate, list[str]()
-        same = by_id.get((row.id, row.name))
-        if row.parts and row.state != "restored":
-            rivals = [same] if same else by_class.get(row.name, [])[:_MOST_COMPARED]
-            found = (differing_parts(rival["parts"], row.parts) for rival in rivals)
-            differs = min(found, key=len, default=[])
-            if cause := _cause(row, differs, causes):
-                causes[row.id] = cause
-            why = row.obstacle or cause or ("ComfyUI no longer held it" if rivals else "it is new")
-            reason = row.fate if row.final else f"ran because {why}; {row.fate}"
-        shown = {name: getattr(row, name) for name in (*_OF_THE_RUN, *_OF_THE_VALUE)}
-        if row.state == "held" and same:
-            shown |= {name: same[name] for name in _OF_THE_VALUE}
-        titles = [_title(name) for name in differs]
-        described.append({**shown, "class": row.name, "reason": reason, "differs": titles})
-    return described
+def _reason_of(write: Write) -> Reason:
+    return getattr(write, "reason", None) or Reason("text", text=write.declined or write.failure)
 
 
-def _cause(row: Row, differs: list[str], causes: Mapping[str, str]) -> str | None:
-    own = [_title(name) for name in differs if not name.startswith("link ")]
-    if own:
-        return f"{' and '.join(own[:3])}{' and more' if len(own) > 3 else ''} changed"
-    inherited = (causes[source] for source in row.sources.values() if source in causes)
-    return next(inherited, f"its input {_title(differs[0])} changed" if differs else None)
-
-
-def _title(part: str) -> str:
-    kind, _, name = part.partition(" ")
-    return {"input": f"`{name}`", "link": f"`{name}`", "file": name}.get(kind, part)
+def _replaced(change: Change) -> Reason:
+    old, new = change.old_digest[:8], change.source.digest[:8]
+    return Reason("fate.replaces", name=change.source.name, old=old, new=new)
