@@ -45,7 +45,13 @@ def outcomes(server, names, *, cold=False):
     for name in names:
         for seed in SEEDS:
             run = run_as_page(server, WORKFLOWS[name](seed))
-            found[name, seed] = Outcome(shown(run), list(run.executed), server.reasons())
+            found[name, seed] = Outcome(shown(run), list(run.executed), _records(server))
             if cold and found[name, seed].costly:
                 server.forget()
     return found
+
+
+def _records(server):
+    """A prompt that Encore gave up on has none, which must not end the other workflows' runs."""
+    runs = server.json("/encore/runs?limit=1")["runs"]
+    return server.reasons() if runs and runs[0]["nodes"] else {}
