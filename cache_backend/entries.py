@@ -9,22 +9,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .keys import Key, digest
+from .reasons import Reason
 
 Bytes = NDArray[np.uint8]
+
+
+class Phrase(str):
+    """A reason in English that still has its code, so that the page can say it in any language."""
+
+    reason: Reason
+
+    def __new__(cls, code: str, /, **parameters: Any) -> "Phrase":
+        reason = Reason(code, **parameters)
+        phrase = super().__new__(cls, reason)
+        phrase.reason = reason
+        return phrase
+
+
+def reason_of(text: object) -> Reason:
+    return text.reason if isinstance(text, Phrase) else Reason("text", text=str(text))
 
 
 class StoreError(Exception):
     """The store cannot do this now. The message says why, in words for the user."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message
+        self.reason = reason_of(message)
+
 
 class StalledError(StoreError):
     def __init__(self) -> None:
-        super().__init__("the disk is too slow, or is not responding")
+        super().__init__(Phrase("store.stalled"))
 
 
 class LockedError(StoreError):
     def __init__(self) -> None:
-        super().__init__("another program has locked the store")
+        super().__init__(Phrase("store.locked"))
 
 
 class Blob(NamedTuple):

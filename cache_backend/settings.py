@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, get_args, get_type_hints
 
 from . import settings_file, units
+from .reasons import Reason
 from .settings_file import FILE_NAME, SettingError, normal_name
 from .units import Unreadable, unquoted
 
@@ -21,11 +22,12 @@ Names = tuple[str, ...]
 
 
 class BadValue(SettingError):
-    """A value that one setting cannot have. `problem` has the code of the cause."""
+    """A value that one setting cannot have. `problem` says why, without naming the setting."""
 
-    def __init__(self, name: str, text: str, where: str, problem: Unreadable) -> None:
+    def __init__(self, name: str, text: str, origin: str | None, problem: Unreadable) -> None:
         shown = "that" if name == "remote" else repr(text)  # an address may hold a password
-        super().__init__(f"{name} cannot be {shown}{where}: {problem}.")
+        code = "bad_value" if origin is None else "bad_value_from"
+        super().__init__(code, name=name, text=shown, origin=origin, problem=problem.reason)
         self.name = name
         self.problem = problem
 
@@ -115,7 +117,7 @@ def choose(
     file, flags = home / FILE_NAME, flags or {}
     saved = settings_file.read(file)
     for name in saved:
-        check_name(name, f" in {file}")
+        check_name(name, file)
     choices = {}
     for name, definition in DEFINITIONS.items():
         variable = f"ENCORE_{name.upper()}"
@@ -127,7 +129,7 @@ def choose(
         )
         text, origin, base = next(found for found in candidates if unquoted(found[0] or ""))
         text = unquoted(text or "")
-        value = _parse(name, text, f" (from {origin})")
+        value = _parse(name, text, origin)
         if isinstance(value, Path):
             value = Path(os.path.abspath(base / value))
             text = str(value)
@@ -147,22 +149,25 @@ def save(home: Path, name: str, text: str | None) -> None:
     if text is not None or name not in settings_file.names(file):
         check_name(name)
     if text is not None:
-        value = _parse(name, unquoted(text), "")
+        value = _parse(name, unquoted(text), None)
         text = os.path.abspath(value) if isinstance(value, Path) else text.strip()
     settings_file.write(file, name, text)
 
 
-def check_name(name: str, where: str = "") -> None:
+def check_name(name: str, file: Path | None = None) -> None:
     if name not in DEFINITIONS:
-        close = difflib.get_close_matches(name, DEFINITIONS, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(DEFINITIONS)}."
-        raise SettingError(f"There is no setting called {name}{where}; {hint}")
+        hint = Reason("setting.hint_all", names=", ".join(DEFINITIONS))
+        if close := difflib.get_close_matches(name, DEFINITIONS, n=1):
+            hint = Reason("setting.hint_close", name=close[0])
+        if file is None:
+            raise SettingError("unknown", name=name, hint=hint)
+        raise SettingError("unknown_in_file", name=name, hint=hint, file=str(file))
 
 
-def _parse(name: str, text: str, where: str) -> Any:
+def _parse(name: str, text: str, origin: str | None) -> Any:
     try:
         if len(text.splitlines()) != 1:
             raise Unreadable("several_lines")
         return DEFINITIONS[name].parse(text)
     except Unreadable as problem:
-        raise BadValue(name, text, where, problem) from None
+        raise BadValue(name, text, origin, problem) from None

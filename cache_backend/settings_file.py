@@ -6,6 +6,7 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+from .reasons import Reason
 from .units import QUOTES, unquoted
 
 FILE_NAME = "settings.ini"
@@ -19,6 +20,10 @@ _SPACED_COMMENT = re.compile(r"(?:^|\s+)[#;].*|\s+//.*|;$")
 
 class SettingError(ValueError):
     """A setting that makes no sense. The message names it, and where it came from."""
+
+    def __init__(self, code: str, /, **parameters: object) -> None:
+        self.reason = Reason(f"setting.{code}", **parameters)
+        super().__init__(str(self.reason))
 
 
 @dataclass(frozen=True)
@@ -35,20 +40,17 @@ def normal_name(text: str) -> str:
 def read(file: Path) -> dict[str, str]:
     """Each name in the file, and its value as it was typed."""
     if not file.exists() and (misnamed := file.with_name(f"{FILE_NAME}.txt")).exists():
-        raise SettingError(f"{misnamed} must be called {FILE_NAME}, without the .txt.")
+        raise SettingError("misnamed_file", file=str(misnamed))
     values: dict[str, str] = {}
     for number, text in enumerate(_lines(file), 1):
         if not text.strip() or re.match(rf"{_COMMENT}|\s*\[", text):
             continue
         if (line := _parse(text, file.parent)) is None:
-            raise SettingError(f"Line {number} of {file} is not of the form name = value.")
+            raise SettingError("bad_line", line=number, file=str(file))
         if line.name in values:
-            raise SettingError(f"{line.name} is set twice in {file}.")
+            raise SettingError("twice", name=line.name, file=str(file))
         if line.name == "cache_dir" and _may_be_part_of_the_folder(line):
-            raise SettingError(
-                f"In {file}, {line.comment.strip()!r} may be a comment or a part of cache_dir. "
-                "Put the folder in quotes."
-            )
+            raise SettingError("comment_or_folder", text=line.comment.strip(), file=str(file))
         values[line.name] = line.value
     return values
 
@@ -86,9 +88,9 @@ def _lines(file: Path) -> list[str]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     except UnicodeDecodeError:
-        raise SettingError(f"{file} must be saved as UTF-8.") from None
+        raise SettingError("not_utf8", file=str(file)) from None
     except OSError as error:
-        raise SettingError(f"{file} cannot be read: {error.strerror}.") from None
+        raise SettingError("unreadable_file", file=str(file), problem=error.strerror) from None
 
 
 def _parse(text: str, home: Path) -> _Line | None:

@@ -17,6 +17,7 @@ from .entries import (
     Change,
     DamagedError,
     Manifest,
+    Phrase,
     Save,
     StalledError,
     Subject,
@@ -34,7 +35,7 @@ from .notes import Notes
 from .patience import KEPT_FOR_LOOKUPS
 from .policies import Policy
 from .settings import Settings
-from .tally import DAY_COUNTER, Tally
+from .tally import Tally
 from .writer import Receipt, Write, Writer, declined
 
 if TYPE_CHECKING:
@@ -117,6 +118,7 @@ class Store:
             yield
         finally:
             self._requests.discard(token)
+            self.count()
             self._last_request = time.monotonic()
 
     def peek(self, key: str) -> Manifest | None:
@@ -182,7 +184,7 @@ class Store:
         except StalledError:
             raise UnreadError from None
         except (DamagedError, OSError) as error:
-            self._later(lambda: self.disk.drop_if_damaged(blob))
+            self.later(lambda: self.disk.drop_if_damaged(blob))
             found = isinstance(error, DamagedError) and error.file_found
             raise DamagedError(blob, file_found=found) from error
         if hot:
@@ -226,8 +228,8 @@ class Store:
     def refusal(self, size: float) -> str | None:
         """Why a result of this size is not to be stored, if it is not."""
         if self.settings.read_only:
-            return "read_only is set"
-        return "it would take over half of max_size" if size > self.settings.max_size / 2 else None
+            return Phrase("store.read_only")
+        return Phrase("store.too_large") if size > self.settings.max_size / 2 else None
 
     def submit(self, save: Save, receipt: Receipt) -> None:
         self._last_request = time.monotonic()
@@ -243,12 +245,23 @@ class Store:
         receipt.future.add_done_callback(publish)
 
     def forget(self, key: str) -> None:
-        self._later(lambda: self.disk.remove(key))
+        self.later(lambda: self.disk.remove(key))
 
-    def count(self, **amounts: float) -> None:
-        if saved := amounts.get("saved_seconds"):
-            amounts[time.strftime(DAY_COUNTER, time.localtime(self.machine.clock()))] = saved
+    def later(self, change: Callable[[], object]) -> None:
+        """Make a change on the store's thread, after the writes so far. It may fail unseen."""
+
+        def attempt() -> None:
+            with contextlib.suppress(*FAILURES):
+                change()
+
+        self._worker.submit(attempt)
+
+    def count(self, saved_seconds: float = 0, **amounts: float) -> None:
+        """Time saved is credited once no request is open, so that it is corrected by then."""
         self.disk.tally.count(**amounts)
+        self.disk.tally.hold_saving(saved_seconds)
+        if not self._requests:
+            self.disk.tally.credit_savings(self.machine.clock())
         self._wake()
 
     def should_audit(self) -> bool:
@@ -298,6 +311,7 @@ class Store:
             self.disk.patience.renew(self.machine.patience)
 
     def _leave(self) -> None:
+        self.disk.tally.credit_savings(self.machine.clock())
         self._write_tally()
         self.disk.database.close()
 
@@ -316,20 +330,13 @@ class Store:
         from .remote.tier import RemoteTier, failure_note
 
         known = self.notes.recall(failure_note(self.settings.remote), touch=False) or {}
-        return RemoteTier(self.disk, self._writer, known.get("failure"))
+        return RemoteTier(self.disk, self._writer, known.get("cause"))
 
     def _bring(self, subject: Subject) -> Manifest | None:
         if self.remote is not None and subject.is_portable:
             with contextlib.suppress(*FAILURES):
                 return self.remote.bring(subject, self.settings.max_size / 2)
         return None
-
-    def _later(self, change: Callable[[], object]) -> None:
-        def attempt() -> None:
-            with contextlib.suppress(*FAILURES):
-                change()
-
-        self._worker.submit(attempt)
 
     def _wake(self) -> None:
         if not self._tally_due:

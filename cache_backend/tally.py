@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from sqlite3 import Connection
@@ -49,6 +50,7 @@ class Tally:
         self._counts: defaultdict[str, float] = defaultdict(int)
         self._uses: dict[str, _Use] = {}
         self._notes: dict[str, object] = {}
+        self._held_seconds = 0.0
         self._being_written: list[Tally] = []
 
     def __bool__(self) -> bool:
@@ -60,6 +62,18 @@ class Tally:
                 self._counts[name] += amount
                 if not self._counts[name]:
                     del self._counts[name]
+
+    def hold_saving(self, seconds: float) -> None:
+        with self._lock:
+            self._held_seconds += seconds
+
+    def credit_savings(self, now: float) -> None:
+        """A loss stays held, and is set against the next saving, so the total never falls."""
+        with self._lock:
+            saved, self._held_seconds = max(self._held_seconds, 0), min(self._held_seconds, 0)
+        if saved:
+            day = time.strftime(DAY_COUNTER, time.localtime(now))
+            self.count(**{"saved_seconds": saved, day: saved})
 
     def hit(self, subject: Subject, when: float) -> None:
         key = subject.key.digest

@@ -10,23 +10,9 @@ import unicodedata
 
 import humanfriendly
 
+from .reasons import Reason
+
 QUOTES = "\"'\u201c\u201d\u2018\u2019"
-_PROBLEMS = {
-    "size": "it must be a size, such as 20GB or 512 MiB",
-    "duration": "it must be a duration, such as 7 days or 3 months",
-    "count": "it must be a whole number, such as 5000",
-    "share": "it must be a share from 0 to 1, such as 0.05 or 5%",
-    "switch": "it must be on or off",
-    "choice": "it must be one of {choices}",
-    "no_unit": "it needs a unit, such as {example}",
-    "months_or_minutes": "write {number} months or {number} minutes",
-    "thousands_or_decimals": "write {thousands} or {decimals}",
-    "not_positive": "it must be above zero, or the word unlimited",
-    "several_lines": "it must be one line of text",
-    "folder": "it must be the path of a folder on this computer",
-    "unset_variable": "the variable {variable} is not set",
-    "remote": "it must be s3://bucket/prefix or file:///folder, with no credentials",
-}
 _DAY = 86400
 _SECONDS = {
     word: seconds
@@ -54,12 +40,11 @@ _MOST_MONTHS = 24
 
 
 class Unreadable(ValueError):
-    """Why a value is refused. The code and its parameters let the page word it in any language."""
+    """Why a value is refused."""
 
     def __init__(self, code: str, **parameters: str) -> None:
-        super().__init__(_PROBLEMS[code].format(**parameters))
-        self.code = code
-        self.parameters = parameters
+        self.reason = Reason(f"value.{code}", **parameters)
+        super().__init__(str(self.reason))
 
 
 def parse_size(text: str) -> float:

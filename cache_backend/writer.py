@@ -1,5 +1,6 @@
 """Saves on their way to the disk. They can be read until they arrive."""
 
+import errno
 import threading
 import time
 from collections import Counter
@@ -9,10 +10,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from .background import Worker
-from .entries import LockedError, Manifest, Save, StalledError, Tile
+from .entries import LockedError, Manifest, Phrase, Save, StalledError, StoreError, Tile, reason_of
 from .local.disk import Disk
 from .memory import MemoryTier
 from .patience import KEPT_FOR_LOOKUPS
+from .reasons import Reason
 
 # What a save may take on a healthy disk, beside the time for its bytes.
 _SAVE_SECONDS = 0.002
@@ -26,6 +28,12 @@ class Write:
     failure: str | None = None
     declined: str | None = None  # why it was left out on purpose
 
+    @property
+    def reason(self) -> Reason | None:
+        """Why it was not stored, if it was not."""
+        text = self.failure or self.declined
+        return None if text is None else reason_of(text)
+
 
 def declined(reason: str | None) -> Future[Write]:
     """A write that was never begun."""
@@ -35,7 +43,11 @@ def declined(reason: str | None) -> Future[Write]:
 
 
 def describe_failure(error: BaseException) -> str:
-    return error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    if isinstance(error, StoreError):
+        return error.message
+    problem = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    is_full = getattr(error, "errno", None) == errno.ENOSPC or problem == "database or disk is full"
+    return Phrase("store.disk_full" if is_full else "store.disk_error", problem=problem)
 
 
 class _Outcome(Future[Write]):

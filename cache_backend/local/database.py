@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..entries import LockedError, StoreError
+from ..entries import LockedError, Phrase, StoreError
 from . import schema
 
 FAILURES = (OSError, sqlite3.Error, StoreError)
@@ -68,7 +68,7 @@ class Database:
     def writing(self) -> Iterator[sqlite3.Connection]:
         """A transaction. It excludes every other writer, in this process and in others."""
         if self.read_only:
-            raise StoreError("read_only is set")
+            raise StoreError(Phrase("store.read_only"))
         with self._healing(), self._writes.lock:
             db = self._connect(self._writes, create=True)
             self._is_asking = True
@@ -151,7 +151,7 @@ class Database:
             _refuse_newer(db)
             if schema.version_of(db) < len(schema.STEPS):
                 if self.read_only:
-                    raise StoreError("the store needs an upgrade, but read_only is set")
+                    raise StoreError(Phrase("store.needs_upgrade"))
                 with self._file_lock():
                     # Asked first: the moment the new index is committed, others start to use it.
                     had_one = self._had_index or self._was_used()
@@ -222,7 +222,7 @@ def _transaction(db: sqlite3.Connection) -> Iterator[None]:
 
 def _refuse_newer(db: sqlite3.Connection) -> None:
     if (version := schema.version_of(db)) > len(schema.STEPS):
-        raise StoreError(f"the store was written by a newer Encore (format {version}); update")
+        raise StoreError(Phrase("store.newer", version=version))
 
 
 def _upgrade(db: sqlite3.Connection) -> int:

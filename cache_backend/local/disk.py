@@ -12,12 +12,11 @@ from collections.abc import Callable, Iterable, Iterator
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
-from ..entries import Blob, Bytes, Save, StoreError
+from ..entries import Blob, Bytes, Phrase, Save, StoreError
 from ..machine import Machine
 from ..patience import SECONDS_PER_BYTE, Patience, Watchdog
 from ..settings import Settings
 from ..tally import Tally
-from ..units import format_size
 from . import index
 from .blobs import BlobFolder, discard
 from .database import FAILURES, Database
@@ -142,13 +141,12 @@ class Disk:
         with self.changing() as (db, tally):
             self.carry_out(evict(db, self.budget(db, incoming)), tally)
         if self._shortfall(incoming) > 0:
-            least = format_size(self.settings.min_free)
-            raise StoreError(f"the disk has under {least} free (min_free)")
+            raise StoreError(Phrase("store.disk_low", least=self.settings.min_free))
 
     def _index(self, db: Connection, tally: Tally, save: Save) -> None:
         earlier = [] if save.manifest is None else set(save.manifest.blobs) - set(save.data)
         if not all(index.has_blob(db, blob.digest) for blob in earlier):
-            raise StoreError("its first tiles were removed while it was being built")
+            raise StoreError(Phrase("store.tiles_removed"))
         now = self.machine.clock()
         entry = index.add(db, save, now)
         freed = []
@@ -160,6 +158,6 @@ class Disk:
         budget = Budget.of(self.settings, now)
         evictions = list(evict(db, budget, spare=entry))
         if budget.is_exceeded(db):
-            raise StoreError("pinned entries leave no room for it")
+            raise StoreError(Phrase("store.pinned"))
         self.delete_files(freed)
         self.carry_out(evictions, tally)

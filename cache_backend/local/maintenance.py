@@ -43,14 +43,19 @@ class Verdict:
     index_rebuilt: bool = False
 
 
-def prune(disk: Disk, *, dry_run: bool = False, progress: Progress = no_progress) -> Removal:
-    """Remove expired and stale entries, what is over the limits, and orphaned files."""
+def prune(
+    disk: Disk, *, stale: bool = True, dry_run: bool = False, progress: Progress = no_progress
+) -> Removal:
+    """Remove expired entries, what is over the limits, and orphaned files.
+
+    With `stale`, stale entries go too, even where there is room for them.
+    """
     removal = Removal()
     more = disk.database.exists()
     while more:
         with disk.changing() as (db, tally):
             entries, size = index.totals(db)
-            due = evict(db, disk.budget(db), expired=True, stale=True)
+            due = evict(db, disk.budget(db), expired=True, stale=stale)
             db.execute("SAVEPOINT batch")
             evictions = (
                 list(due) if dry_run else disk.carry_out(itertools.islice(due, BATCH), tally)

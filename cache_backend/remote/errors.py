@@ -3,23 +3,8 @@
 import multiprocessing
 import re
 
-from ..entries import StoreError
+from ..entries import Phrase, StoreError
 
-CAUSES = {
-    "no_client": "it needs `pip install obstore botocore`",
-    "bad_profile": "the AWS profile or credentials cannot be read",
-    "unreachable": "it cannot be reached",
-    "slow": "it is too slow to answer",
-    "wrong_region": "the bucket is in another region; set AWS_DEFAULT_REGION to the bucket's",
-    "no_bucket": "there is no bucket of that name",
-    "refused": "it refuses these credentials",
-    "refuses_writes": "it refuses writes",
-    "expired": "the session token has expired, or is not valid",
-    "wrong_clock": "this computer's clock is too far from the server's",
-    "bad_request": "it rejects the request (HTTP 400); check the bucket's name and the endpoint",
-    "throttled": "it is overloaded or down, and asks for fewer requests (HTTP 503 or 429)",
-    "server_error": "it has a fault of its own (HTTP 5xx)",
-}
 # The client gives a status and S3's error code only inside its message. The first match counts.
 _SIGNS = {
     "wrong_region": "redirect without LOCATION|status code: 30[17]"
@@ -35,15 +20,13 @@ _SIGNS = {
 
 
 class RemoteError(StoreError):
-    """Its message is one of CAUSES."""
-
-
-def code_of(phrase: str | None) -> str | None:
-    return next((code for code, known in CAUSES.items() if known == phrase), None)
+    def __init__(self, cause: str) -> None:
+        super().__init__(Phrase(f"remote.{cause}"))
+        self.cause = cause
 
 
 def translate(error: Exception) -> RemoteError:
-    return error if isinstance(error, RemoteError) else RemoteError(CAUSES[cause_of(error)])
+    return error if isinstance(error, RemoteError) else RemoteError(cause_of(error))
 
 
 def cause_of(error: Exception) -> str:

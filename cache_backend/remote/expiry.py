@@ -1,6 +1,6 @@
 """Pruning the remote by age, as a lifecycle rule would."""
 
-from ..entries import StoreError
+from ..entries import Phrase, StoreError
 from ..local.maintenance import Progress, Removal
 from ..settings import Settings
 from . import records
@@ -12,9 +12,9 @@ from .publisher import FRESH_SECONDS
 def prune_remote(settings: Settings, now: float, *, dry_run: bool, progress: Progress) -> Removal:
     """Entries go before blobs, and nothing goes whose name Encore could not have made."""
     if not settings.remote:
-        raise StoreError("remote is not set")
+        raise StoreError(Phrase("remote.not_set"))
     if settings.remote_read_only and not dry_run:
-        raise StoreError("remote_read_only is set")
+        raise StoreError(Phrase("remote.read_only"))
     removal, seen = Removal(), 0
     try:
         bucket = Bucket(settings.remote)
@@ -32,5 +32,5 @@ def prune_remote(settings: Settings, now: float, *, dry_run: bool, progress: Pro
                 removal.entries += len(due) if kind == "entries" else 0
                 progress(seen := seen + len(page), 0)
     except Exception as error:
-        raise StoreError(f"the remote failed, because {translate(error)}") from None
+        raise StoreError(Phrase("remote.failed", cause=translate(error).reason)) from None
     return removal

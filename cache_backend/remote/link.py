@@ -25,7 +25,7 @@ class Link:
     def __init__(
         self, url: str, failure: str | None, on_change: Callable[[str | None], None]
     ) -> None:
-        """`failure` is the one that the last process saw, so that a new one need not wait again."""
+        """`failure` is the cause that the last process saw, so that this one need not wait too."""
         self.failure = failure
         self.closed = threading.Event()
         self._url = url
@@ -69,7 +69,7 @@ class Link:
 
     def fail(self, error: Exception) -> RemoteError:
         known = translate(error)
-        self._set(str(known))
+        self._set(known.cause)
         self._probe_soon(self._pause)
         return known
 
@@ -80,7 +80,11 @@ class Link:
     def _set(self, failure: str | None) -> None:
         if failure != self.failure and not self.closed.is_set():
             self.failure = failure
-            news = "is back" if failure is None else f"is left out for now, because {failure}"
+            news = (
+                "is back"
+                if failure is None
+                else f"is left out for now, because {RemoteError(failure)}"
+            )
             _log.warning("Encore: the remote %s.", news)
             self._on_change(failure)
 
@@ -100,7 +104,7 @@ class Link:
                 patience = self.patience if self.failure else _FIRST_CONTACT_SECONDS
                 self._pool.apply_async(bucket.get, ("probe", 0)).get(patience)
             except Exception as error:
-                self._set(str(translate(error)))
+                self._set(translate(error).cause)
                 pause = self._pause
             else:
                 self._probing.release()

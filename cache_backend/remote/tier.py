@@ -13,7 +13,7 @@ from ..local.disk import Disk
 from ..writer import Receipt, Writer
 from . import records
 from .bucket import Bucket
-from .errors import CAUSES, RemoteError, code_of
+from .errors import RemoteError
 from .link import Link
 from .publisher import Publisher, Upload
 
@@ -36,11 +36,10 @@ class RemoteTier:
         self._publisher = Publisher(self._link, disk)
 
     def report(self) -> dict[str, Any]:
-        refusal = CAUSES["refuses_writes"] if self._publisher.refused else None
-        failure = self._link.failure or refusal
+        cause = self._link.failure or ("refuses_writes" if self._publisher.refused else None)
         return {
-            "failure": failure,
-            "failure_code": code_of(failure),
+            "failure": cause and str(RemoteError(cause)),
+            "failure_code": cause,
             "read_only": self._disk.settings.remote_read_only,
             "waiting": self._publisher.waiting,
         }
@@ -95,7 +94,7 @@ class RemoteTier:
             self._publisher.add(upload)
 
     def _note_change(self, failure: str | None) -> None:
-        self._disk.tally.note(failure_note(self._disk.settings.remote), {"failure": failure})
+        self._disk.tally.note(failure_note(self._disk.settings.remote), {"cause": failure})
         self._disk.tally.count(remote_failures=failure is not None)
         self.on_change()
 

@@ -112,7 +112,7 @@ class Record:
             captions.add(store, found)
             self._runtime.announce_change()
 
-        store._later(add)
+        store.later(add)
 
     def _tell_page(self, nodes: list[Node]) -> None:
         if self._client is None:

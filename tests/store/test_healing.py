@@ -192,6 +192,7 @@ def test_a_really_full_disk(small_disk):
 def test_a_disk_that_fills_after_the_check_for_room(small_disk):
     with open_store(small_disk / "store", machine=World().machine) as store:
         assert "No space left" in put(store, "a", 3_000_000).failure
+        assert put(store, "a", 3_000_000).reason.code == "store.disk_full"
         assert blob_files(store.settings.cache_dir) == []
 
 

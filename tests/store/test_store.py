@@ -38,6 +38,21 @@ def test_a_count_is_reported_once_before_during_and_after_a_write(store):
     assert lookups() == 1 and not store.disk.tally
 
 
+def test_time_saved_never_falls_and_no_loss_is_forgotten(store):
+    def saved():
+        return reports.stats(store)["saved_seconds"]
+
+    with store.request():
+        store.count(saved_seconds=10)
+        assert saved() == 0
+        store.count(saved_seconds=-4)
+    assert saved() == 6
+    store.count(saved_seconds=-3)
+    assert saved() == 6
+    store.count(saved_seconds=5)
+    assert saved() == sum(reports.stats(store)["saved_by_day"].values()) == 8
+
+
 def test_a_report_creates_nothing(store):
     assert reports.stats(store)["entries"] == 0
     store.close()
@@ -137,6 +152,7 @@ def test_read_only_reads_and_changes_nothing(stores):
     with stores(read_only="on") as reader:
         assert has(reader, "a")
         assert put(reader, "b").declined == "read_only is set"
+        assert put(reader, "b").reason.code == "store.read_only"
         reader.tidy()
     assert index.read_bytes() == before and len(blob_files(index.parent)) == 1
 
