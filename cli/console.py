@@ -5,6 +5,7 @@ import contextlib
 import json
 import sys
 from collections.abc import Callable, Iterator
+from typing import TextIO
 
 from tqdm import tqdm
 
@@ -12,11 +13,16 @@ from ..upscaler.cached.outcome import printable
 
 
 def say(text: str) -> None:
-    print(printable(text, sys.stdout.encoding), flush=True)
+    _print(text, sys.stdout)
 
 
 def complain(text: str) -> None:
-    print(printable(f"encore: {text}", sys.stderr.encoding), file=sys.stderr, flush=True)
+    _print(f"encore: {text}", sys.stderr)
+
+
+def _print(text: str, stream: TextIO) -> None:
+    tqdm.write(printable(text, stream.encoding), stream)  # above the bar, if there is one
+    stream.flush()
 
 
 def answer(args: argparse.Namespace, data: object, text: str) -> None:
@@ -33,6 +39,25 @@ def progress_bar(title: str, unit: str) -> Iterator[Callable[[int, int], None]]:
 
         def advance(done: int, total: int) -> None:
             bar.total = total
+            bar.update(done - bar.n)
+
+        yield advance
+
+
+@contextlib.contextmanager
+def files_bar(total: int) -> Iterator[Callable[[float], None]]:
+    """One bar for a whole batch, in a terminal only. A file under way counts as a fraction."""
+    layout = "{percentage:3.0f}%|{bar}| {desc}, {remaining} left"
+
+    def title(done: float) -> str:
+        return f"file {min(int(done) + 1, total)} of {total}"
+
+    with tqdm(
+        desc=title(0), total=total, bar_format=layout, disable=None, leave=False, miniters=0
+    ) as bar:
+
+        def advance(done: float) -> None:
+            bar.set_description_str(title(done), refresh=False)
             bar.update(done - bar.n)
 
         yield advance

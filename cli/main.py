@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 
@@ -17,7 +18,9 @@ Command = Callable[[argparse.Namespace], int | None]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(arguments)
+    args = _parser().parse_args(
+        _with_suffix_attached(sys.argv[1:] if arguments is None else arguments)
+    )
     try:
         return int(args.run(args) or 0)
     except (SettingError, options.UpscaleError) as error:
@@ -32,6 +35,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         complain("Interrupted.")
         return 130
+
+
+def _with_suffix_attached(arguments: Sequence[str]) -> list[str]:
+    """Argparse would take the value in `--suffix -4x` for an option."""
+    result: list[str] = []
+    for argument in arguments:
+        if result[-1:] == ["--suffix"] and not re.fullmatch(r"--.+|-[ohr]", argument):
+            result[-1] += f"={argument}"
+        else:
+            result.append(argument)
+    return result
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -85,9 +99,25 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_upscale_arguments(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("inputs", nargs="+", metavar="INPUT", help="image files, or folders of them")
-    sub.add_argument("-o", "--output", required=True, metavar="FILE_OR_FOLDER")
+    sub.add_argument("-o", "--output", metavar="FILE_OR_FOLDER")
+    sub.add_argument(
+        "--suffix", default="", help="added to each name; without -o, outputs lie beside inputs"
+    )
+    sub.add_argument("-r", "--recursive", action="store_true", help="also do subfolders")
+    sub.add_argument(
+        "--overwrite", action="store_true", help="also replace files that Encore did not write"
+    )
     sub.add_argument("--model", metavar="FILE", help="default: the built-in x2 starter model")
     sub.add_argument("--scale", type=float, default=0, help="any factor; default: the model's own")
+    for side in ("width", "height"):
+        sub.add_argument(
+            f"--{side}", type=int, default=0, help="of the result; with both, it fits inside them"
+        )
+    metadata = sub.add_mutually_exclusive_group()
+    metadata.add_argument("--strip", action="store_true", help="drop all metadata")
+    metadata.add_argument(
+        "--keep-location", action="store_true", help="keep where a photo was taken"
+    )
     sub.add_argument("--format", choices=FORMATS, help="default: by the output's name, else png")
     sub.add_argument("--quality", type=int, default=DEFAULT_QUALITY, help="for jpeg and webp")
     sub.add_argument("--precision", choices=options.PRECISIONS, default="auto")

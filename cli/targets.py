@@ -1,78 +1,100 @@
 """Which input goes to which output."""
 
-import contextlib
-import glob
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..upscaler.files.formats import FORMATS
+from ..upscaler.files.write.assembly import seal_of
+from ..upscaler.files.write.destinations import NamedFile
+from ..upscaler.files.write.staging import remove_abandoned
 from ..upscaler.options import UpscaleError
-
-# A file with such a name is meant as an image, so one that cannot be read is worth a report.
-IMAGE_SUFFIXES = (
-    *(".png", ".apng", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".gif", ".avif"),
-    *(".bmp", ".tga", ".heic", ".heif", ".jxl", ".psd", ".exr"),
-)
-
-
-@dataclass(frozen=True)
-class Input:
-    path: Path
-    named: bool  # by the user, as against found in a folder
+from .inputs import IMAGE_SUFFIXES, Input, identities
 
 
 class Targets:
-    def __init__(self, inputs: Sequence[str], output: str, format: str | None, model: Path) -> None:
-        self.inputs = list({os.path.abspath(item.path): item for item in _expand(inputs)}.values())
-        self._output = Path(output)
-        suffix = self._output.suffix.lower()
-        self._is_file = suffix in IMAGE_SUFFIXES and not (
-            self._output.is_dir() or output.endswith(("/", os.sep))
-        )
-        fitting = [name for name, kind in FORMATS.items() if suffix in kind.suffixes]
-        if self._is_file and not fitting:
-            raise UpscaleError(f"Encore writes no {suffix} files; use .png, .jpg, .webp or .tif.")
-        self.format = format or (fitting[0] if self._is_file else "png")
-        if self._is_file and self.format not in fitting:
-            raise UpscaleError(f"--format {self.format} does not fit the name {output}.")
-        if self._is_file and len(self.inputs) > 1:
-            raise UpscaleError(f"There are several inputs, so -o must be a folder, not {output}.")
-        if not self._is_file and self._output.is_file():
+    def __init__(
+        self,
+        inputs: Sequence[Input],
+        model: Path,
+        *,
+        output: str | None,
+        suffix: str,
+        format: str | None,
+        overwrite: bool,
+    ) -> None:
+        if not output and not suffix:
+            raise UpscaleError("Say where the results go, with -o or --suffix.")
+        if re.search(r'[/\\:*?"<>|\0]', suffix):
+            raise UpscaleError(f"--suffix {suffix} cannot be part of a file's name.")
+        self._output = Path(output) if output else None
+        self._suffix = suffix
+        self._is_file = bool(output and _names_a_file(output))
+        self.format = self._file_format(format, len(inputs)) if self._is_file else format or "png"
+        if self._output and not self._is_file and self._output.is_file():
             raise UpscaleError(f"{output} is a file, but its name is not that of an image.")
-        self._protected = set(_identities([model, *(item.path for item in self.inputs)]))
-        self._written: dict[str, Path] = {}
+        self._overwrite = overwrite or self._is_file
+        self.inputs = self._without_earlier_outputs(inputs)
+        self._protected = set(identities([model, *(item.path for item in self.inputs)]))
+        self._claimed: dict[str, Path] = {}
+        self._tidied: set[Path] = set()
 
-    def path_for(self, source: Path) -> Path:
-        path = self._output
-        if not self._is_file:
-            path /= source.stem + FORMATS[self.format].suffixes[0]
-        if self._protected.intersection(_identities([path])):
-            raise UpscaleError(f"Its output would overwrite the input {path}; choose another -o.")
+    def claim(self, item: Input) -> NamedFile:
+        """The input's output, or an error that says why it cannot have it."""
+        path = self._path_for(item)
+        if self._protected.intersection(identities([path])):
+            raise UpscaleError(
+                f"Its output would overwrite the input {path}; choose another -o, or add --suffix."
+            )
         # Without regard to case, as on the disks of Windows and macOS.
-        if other := self._written.get(path.name.casefold()):
+        other = self._claimed.setdefault(os.path.abspath(path).casefold(), item.path)
+        if other != item.path:
             raise UpscaleError(f"Its output {path} is already that of {other}; rename one of them.")
-        return path
+        if path.parent not in self._tidied:
+            self._tidied.add(path.parent)
+            remove_abandoned(path.parent)
+        destination = NamedFile(path, self._overwrite)
+        destination.check()
+        return destination
 
-    def mark_written(self, source: Path, path: Path) -> None:
-        self._written[path.name.casefold()] = source
+    def _path_for(self, item: Input) -> Path:
+        if self._output and self._is_file:
+            return self._output
+        folder = self._output / item.subfolder if self._output else item.path.parent
+        return folder / (item.path.stem + self._suffix + FORMATS[self.format].suffixes[0])
+
+    def _file_format(self, format: str | None, input_count: int) -> str:
+        assert self._output is not None
+        output, extension = self._output, self._output.suffix.lower()
+        fitting = [name for name, kind in FORMATS.items() if extension in kind.suffixes]
+        if not fitting:
+            raise UpscaleError(
+                f"Encore writes no {extension} files; use .png, .jpg, .webp or .tif."
+            )
+        if format and format not in fitting:
+            raise UpscaleError(f"--format {format} does not fit the name {output}.")
+        if input_count > 1:
+            raise UpscaleError(f"There are several inputs, so -o must be a folder, not {output}.")
+        if self._suffix:
+            raise UpscaleError(f"With --suffix, -o must be a folder, not {output}.")
+        return format or fitting[0]
+
+    def _without_earlier_outputs(self, inputs: Sequence[Input]) -> list[Input]:
+        """Where outputs lie among the inputs, a second run must not take them for new photos."""
+        outputs: set[object] = set()
+        for item in inputs:
+            outputs |= set(identities([self._path_for(item)])) - set(identities([item.path]))
+
+        def is_earlier_output(item: Input) -> bool:
+            has_suffix = bool(self._suffix) and item.path.stem.endswith(self._suffix)
+            if outputs.intersection(identities([item.path])):
+                return (has_suffix and not item.named) or seal_of(item.path) is not None
+            return has_suffix and not (item.named or self._output) and bool(seal_of(item.path))
+
+        return [item for item in inputs if not is_earlier_output(item)]
 
 
-def _expand(inputs: Sequence[str]) -> Iterator[Input]:
-    for text in inputs:
-        # Windows' shells leave wildcards to the program.
-        for name in [text] if os.path.lexists(text) else sorted(glob.glob(text)) or [text]:
-            if os.path.isdir(name):
-                files = (path for path in sorted(Path(name).iterdir()) if path.is_file())
-                yield from (Input(path, False) for path in files if not path.name.startswith("._"))
-            else:
-                yield Input(Path(name), True)
-
-
-def _identities(paths: Sequence[Path]) -> Iterator[object]:
-    for path in paths:
-        with contextlib.suppress(OSError):
-            status = path.stat()
-            # Some network drives number no files.
-            yield (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+def _names_a_file(output: str) -> bool:
+    is_folder = os.path.isdir(output) or output.endswith(("/", os.sep))
+    return Path(output).suffix.lower() in IMAGE_SUFFIXES and not is_folder

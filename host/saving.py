@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,16 @@ from comfy.cli_args import args
 from ..upscaler.cached.request import Request
 from ..upscaler.cached.to_files import FileProduct
 from ..upscaler.files.formats import FORMATS, Profile
+from ..upscaler.files.metadata.bundle import Metadata
+from ..upscaler.files.write.destinations import NumberedFiles
+from ..upscaler.files.write.staging import remove_abandoned
 from ..upscaler.options import Options
+from .prefix import expand_prefix
 from .runtime import Runtime
 from .upscaling import make_job, run_job
+
+# The formats from which ComfyUI opens a workflow.
+_WITH_WORKFLOW = ("png", "png16", "webp")
 
 
 def to_files(
@@ -29,20 +37,22 @@ def to_files(
 ) -> tuple[list[Path], dict[str, Any]]:
     """The saved paths, and what the page and the history are told of them."""
     job = make_job(runtime, model, image, options, hidden)
-    count, height, width, _ = job.shape
+    _, height, width, _ = job.shape
+    workflow = (hidden.extra_pnginfo or {}).get("workflow")
+    prefix = expand_prefix(prefix, hidden.prompt or {}, workflow, datetime.now())
     folder, stem, counter, subfolder, _ = folder_paths.get_save_image_path(
         prefix, folder_paths.get_output_directory(), width, height
     )
-    suffix = FORMATS[profile.format].suffixes[0]
-    paths = [
-        Path(folder, f"{stem.replace('%batch_num%', str(frame))}_{counter + frame:05}_{suffix}")
-        for frame in range(count)
-    ]
-    request = run_job(
-        runtime, job, FileProduct(job.shape, profile, paths, _workflow_text(hidden)), hidden
-    )
-    files = [{"filename": path.name, "subfolder": subfolder, "type": "output"} for path in paths]
-    return paths, {"images": _previews(request), "files": files}
+    remove_abandoned(Path(folder))
+    destination = NumberedFiles(Path(folder), stem, counter, FORMATS[profile.format].suffixes[0])
+    text = _workflow_text(hidden) if profile.format in _WITH_WORKFLOW else {}
+    product = FileProduct(job.shape, profile, destination, Metadata(text=text))
+    request = run_job(runtime, job, product, hidden)
+    paths = product.paths
+    images = [{"filename": path.name, "subfolder": subfolder, "type": "output"} for path in paths]
+    # The queue and Assets count every dictionary in here as an output, so the rest are plain lists.
+    sizes = [[width, height, size] for size in product.sizes]
+    return paths, {"images": images, "sizes": sizes, "thumbnails": _thumbnails(request)}
 
 
 def _workflow_text(hidden: Any) -> Mapping[str, str]:
@@ -52,12 +62,12 @@ def _workflow_text(hidden: Any) -> Mapping[str, str]:
     return {name: json.dumps(value) for name, value in items.items()}
 
 
-def _previews(request: Request) -> list[dict[str, str]]:
-    """A thumbnail, since the page would choke on the file itself."""
+def _thumbnails(request: Request) -> list[str]:
+    """A file in the temp folder for the node to show: browsers stall on vast images."""
     thumbnail = request.thumbnail()
     if thumbnail is None:
         return []
     path = Path(folder_paths.get_temp_directory(), f"encore-{uuid.uuid4().hex[:12]}.webp")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(thumbnail.data)
-    return [{"filename": path.name, "subfolder": "", "type": "temp"}]
+    return [path.name]

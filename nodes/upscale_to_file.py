@@ -6,12 +6,12 @@ from comfy_api.latest import io
 
 from ..host import saving
 from ..upscaler.files.formats import DEFAULT_QUALITY, FORMATS, Profile
+from ..upscaler.masks import with_mask
 from ..upscaler.options import Options
 from . import sockets
-from .base import EncoreNode
 
 
-class EncoreUpscaleToFile(EncoreNode):
+class EncoreUpscaleToFile(sockets.UpscaleNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -43,6 +43,7 @@ class EncoreUpscaleToFile(EncoreNode):
                     optional=True,
                     tooltip="For jpeg and webp. The other formats are lossless.",
                 ),
+                *sockets.last_inputs(),
             ],
             outputs=[
                 io.String.Output(
@@ -54,10 +55,6 @@ class EncoreUpscaleToFile(EncoreNode):
         )
 
     @classmethod
-    def fingerprint_inputs(cls, cache: str | None = None, **_: object) -> float:
-        return sockets.fingerprint(cache)
-
-    @classmethod
     def execute(
         cls,
         upscale_model: Any,
@@ -65,13 +62,14 @@ class EncoreUpscaleToFile(EncoreNode):
         filename_prefix: str = "Encore",
         format: str = "png",
         quality: int = DEFAULT_QUALITY,
+        mask: Any = None,
         **options: Any,
     ) -> io.NodeOutput:
         profile = Profile(format, quality, source_depth=16 if format == "tiff" else 8)
         paths, ui = saving.to_files(
             cls.runtime,
             upscale_model,
-            image,
+            with_mask(image, mask),
             Options(**options),
             profile,
             filename_prefix,

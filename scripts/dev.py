@@ -1,4 +1,7 @@
-"""Set up .venv if need be, then run: python scripts/dev.py demo | test [PYTEST ARGUMENTS] | lint"""
+"""Set up .venv if need be, then run: python scripts/dev.py TASK
+
+The tasks are: demo, test [PYTEST ARGUMENTS], lint, wheels
+"""
 
 import hashlib
 import os
@@ -45,6 +48,10 @@ def test() -> None:
     run("pytest", *sys.argv[2:])
 
 
+def wheels() -> None:
+    run("python", "scripts/check_wheels.py")
+
+
 def lint() -> None:
     run("ruff", "check", ".")
     run("ruff", "format", "--check", ".")
@@ -59,7 +66,7 @@ def lint() -> None:
 
 
 if __name__ == "__main__":
-    task = {"demo": demo, "test": test, "lint": lint}.get("".join(sys.argv[1:2]))
+    task = {"demo": demo, "test": test, "lint": lint, "wheels": wheels}.get("".join(sys.argv[1:2]))
     if task is None:
         sys.exit(__doc__)
     set_up()

@@ -1,9 +1,11 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from encore_cache.cli.main import main
 from PIL import Image
-from support.material import photo
+from safetensors.torch import save_file
+from support.material import photo, random_model
 
 
 @pytest.fixture
@@ -20,3 +22,17 @@ def encore(capsys, tmp_path, monkeypatch):
         return SimpleNamespace(out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def copy(encore):
+    """Runs files through a x1 model that changes nothing, which leaves reading and writing."""
+    weights = random_model(upscale=1).model.state_dict()
+    save_file({name: value * 0 for name, value in weights.items()}, "same.safetensors")
+    return lambda *args, **kwargs: encore("upscale", *args, "--model", "same.safetensors", **kwargs)
+
+
+@pytest.fixture
+def samples():
+    """Small synthetic files of the kinds that people report. Most hold the picture in chart.png."""
+    return Path(__file__).with_name("samples")

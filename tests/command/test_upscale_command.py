@@ -137,7 +137,7 @@ def test_an_interrupted_output_leaves_the_old_file_whole(encore, monkeypatch, tm
 HANG_AT_THE_TENTH_TILE = """
 import itertools, sys, time
 from encore_cache.cli.main import main
-from encore_cache.upscaler.runner import Runner
+from encore_cache.upscaler.model.runner import Runner
 run, calls = Runner.run, itertools.count(1)
 Runner.run = lambda *arguments: run(*arguments) if next(calls) < 10 else time.sleep(600)
 main(sys.argv[1:])

@@ -205,8 +205,8 @@ def test_the_file_node_names_files_as_save_image_does_and_adds_the_current_workf
             assert json.loads(image.info["workflow"]) == {"note": secret}
             assert json.loads(image.info["prompt"])["up"]["inputs"]["scale"] == 3
             results.append((run.lines["up"][:3], image.size, image.tobytes()))
-        (preview,) = run.outputs["up"]["images"]
-        assert server.request(f"/view?type=temp&filename={preview['filename']}")[1][:4] == b"RIFF"
+        (preview,) = run.outputs["up"]["thumbnails"]
+        assert server.request(f"/view?type=temp&filename={preview}")[1][:4] == b"RIFF"
         path.write_bytes(b"edited")
     assert results[0][:2] == ("MIS", (360, 240)) and results[1] == ("HIT", *results[0][1:])
     stored = (path.read_bytes() for path in server.store.rglob("*") if path.is_file())

@@ -1,92 +1,98 @@
-"""Upscaling into image files. The encoded bytes are stored too, so a hit decodes nothing."""
+"""Upscaling into image files. The encoded bytes are stored too, so a hit encodes nothing."""
 
 import contextlib
 import itertools
-import os
-import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ...cache_backend.entries import Bytes, DamagedError, Manifest
-from ...cache_backend.local.blobs import discard
 from ...cache_backend.store import Read
-from ..files import png, webp
-from ..files.formats import FORMATS, Profile
+from ..files.formats import Profile
+from ..files.metadata.bundle import Metadata
+from ..files.write.assembly import CODECS, assemble
+from ..files.write.destinations import Destination
+from ..files.write.encoder import Encoded, Encoder
+from ..files.write.staging import staged
 from ..pixels import Pieces, Shape
+from .product import Keep, Meta
 
-_CHUNK_BYTES = 4_000_000
-_HEAD_BYTES = 64
-_WITH_TEXT = {"png": png.with_text, "png16": png.with_text, "webp": webp.with_text}
+_BLOB_BYTES = 4_000_000
 
 
 class FileProduct:
-    """One file for each frame. `text` goes into the files as they are delivered, never stored."""
+    """One file for each frame. The metadata goes into the files, and never into the store."""
 
     kind = "file"
     needs_tiles = False
 
     def __init__(
-        self, shape: Shape, profile: Profile, paths: Sequence[Path], text: Mapping[str, str]
+        self,
+        shape: Shape,
+        profile: Profile,
+        destination: Destination,
+        metadata: Metadata | None = None,
     ) -> None:
-        profile.check(shape, paths[0].parent)
+        profile.check(shape, destination.folder)
         self.key_parts: Mapping[str, str] = profile.key_parts()
+        self.paths: list[Path] = []  # of the files, once they are delivered
+        self.sizes: list[int] = []  # in bytes
         self._shape = shape
-        self._profile = profile
-        self._paths = paths
-        self._text = text if profile.format in _WITH_TEXT else {}
+        self._codec = CODECS[profile.format](shape, profile)
+        self._destination = destination
+        self._metadata = metadata or Metadata()
 
-    def make(self, pieces: Pieces, keep: Callable[[Bytes], int]) -> Mapping[str, Any]:
-        from ..files.encode import encode  # loads libvips, which a hit does not need
+    def make(self, pieces: Pieces, keep: Keep) -> Callable[[], Meta]:
+        """Returns once the model is done. The function that it returns writes the files."""
+        self._destination.folder.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            encoder = Encoder(self._codec, self._destination.folder)
+            stack.callback(encoder.close)
+            for piece in pieces:
+                encoder.add(piece)
+            stack.pop_all()
 
-        files = []
-        for frame, frame_pieces in itertools.groupby(pieces, lambda piece: piece.frame):
-            path = self._paths[frame]
-            with _staged(path) as staged:
-                encode(frame_pieces, self._shape, self._profile, staged)
-                files.append([keep(chunk) for chunk in _chunks(staged)])
-                if self._text:
-                    self._deliver(_chunks(staged), path)
-                else:
-                    os.replace(staged, path)
-        return {"shape": self._shape, "files": files}
+        def finish() -> Meta:
+            with contextlib.closing(encoder):
+                self.paths, self.sizes = [], []
+                files = [self._keep_and_deliver(encoder, frame, keep) for frame in encoder.finish()]
+            return {"shape": self._shape, "files": files}
+
+        return finish
 
     def restore(self, manifest: Manifest, read: Read) -> None:
-        if tuple(manifest.meta["shape"]) != self._shape:
+        files = manifest.meta["files"]
+        if tuple(manifest.meta["shape"]) != self._shape or len(files) != self._shape[0]:
             raise DamagedError
-        for path, positions in zip(self._paths, manifest.meta["files"], strict=True):
-            self._deliver((read(manifest.blobs[at]) for at in positions), path)
+        self._destination.folder.mkdir(parents=True, exist_ok=True)
+        self.paths, self.sizes = [], []
+        for file in files:
+            blobs = [manifest.blobs[at] for at in file["blobs"]]
+            self._deliver(map(read, blobs), file["head"], sum(blob.size for blob in blobs))
 
-    def _deliver(self, chunks: Iterator[Bytes], path: Path) -> None:
+    def _keep_and_deliver(self, encoder: Encoder, frame: Encoded, keep: Keep) -> Meta:
+        positions = []
+
+        def blobs() -> Iterator[Bytes]:
+            for at, part in enumerate(encoder.read(frame, _BLOB_BYTES)):
+                data = np.frombuffer(part if at else frame.head + part, np.uint8)
+                positions.append(keep(data))
+                yield data
+
+        self._deliver(blobs(), len(frame.head), len(frame.head) + frame.size)
+        return {"head": len(frame.head), "blobs": positions}
+
+    def _deliver(self, blobs: Iterator[Bytes], head_size: int, size: int) -> None:
         """A copy, never a link: editing the delivered file must not reach the store."""
-        first = next(chunks, np.empty(0, np.uint8))
-        head, ending = first[:_HEAD_BYTES].tobytes(), b""
-        if not head.startswith(FORMATS[self._profile.format].signatures):
+        first = next(blobs, np.empty(0, np.uint8))
+        head, codec = first[:head_size].tobytes(), type(self._codec)
+        if not head.startswith(codec.signatures):
             raise DamagedError
-        if self._text:
-            head, ending = _WITH_TEXT[self._profile.format](head, self._text)
-        with _staged(path) as staged:
-            with open(staged, "wb") as file:
-                file.writelines([head, first[_HEAD_BYTES:].data])
-                file.writelines(chunk.data for chunk in chunks)
-                file.write(ending)
-            os.replace(staged, path)
-
-
-@contextlib.contextmanager
-def _staged(path: Path) -> Iterator[Path]:
-    """A temporary name beside the file, so that it appears whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    staged = path.with_name(f".encore-{uuid.uuid4().hex[:12]}.part")
-    try:
-        yield staged
-    finally:
-        discard(staged)
-
-
-def _chunks(path: Path) -> Iterator[Bytes]:
-    with open(path, "rb") as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            yield np.frombuffer(chunk, np.uint8)
+        rest: Iterable[Bytes] = itertools.chain([first[head_size:]], blobs)
+        body, sealed = (blob.data for blob in rest), self._destination.sealed
+        with staged(self._destination.folder) as (file, path):
+            with file:
+                assemble(file, codec, head, body, size - head_size, self._metadata, sealed=sealed)
+                self.sizes.append(file.tell())
+            self.paths.append(self._destination.publish(path, len(self.paths)))

@@ -1,45 +1,46 @@
 """The formats that Encore writes, and their limits."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
-from ...cache_backend.keys import digest
+from ...cache_backend.keys import digest, digest_json
 from ...cache_backend.machine import free_space
 from ...cache_backend.units import format_size
 from ..options import UpscaleError
 from ..pixels import Shape
+from .metadata.colour import Colour
 
 DEFAULT_QUALITY = 92
+# In every file's key. Raise it whenever the same pixels would be stored as other bytes.
+_ENCODER_REVISION = 2
 
 
 @dataclass(frozen=True)
 class Format:
     suffixes: tuple[str, ...]
-    signatures: tuple[bytes, ...]
     longest_side: int
     depths: tuple[int, ...]
     lossy: bool = False
 
 
-_PNG = (b"\x89PNG\r\n\x1a\n",)
 FORMATS = {
-    "png": Format((".png",), _PNG, 1_000_000, (8, 16)),
-    "png16": Format((".png",), _PNG, 1_000_000, (16,)),
-    "jpeg": Format((".jpg", ".jpeg"), (b"\xff\xd8\xff",), 65_500, (8,), lossy=True),
-    "webp": Format((".webp",), (b"RIFF",), 16_383, (8,), lossy=True),
-    "tiff": Format((".tif", ".tiff"), (b"II", b"MM"), 1_000_000, (8, 16)),
+    "png": Format((".png",), 1_000_000, (8, 16)),
+    "png16": Format((".png",), 1_000_000, (16,)),
+    "jpeg": Format((".jpg", ".jpeg"), 65_500, (8,), lossy=True),
+    "webp": Format((".webp",), 16_383, (8,), lossy=True),
+    "tiff": Format((".tif", ".tiff"), 1_000_000, (8, 16)),
 }
 
 
 @dataclass(frozen=True)
 class Profile:
-    """Everything but the pixels that decides the bytes of a file."""
+    """Everything but the pixels that decides the stored bytes of a file."""
 
     format: str
     quality: int = DEFAULT_QUALITY
     source_depth: int = 8
-    icc: bytes = b""
+    colour: Colour = field(default_factory=Colour)
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
@@ -53,11 +54,13 @@ class Profile:
         return self.source_depth if self.source_depth in depths else depths[0]
 
     def key_parts(self) -> dict[str, str]:
+        tags = astuple(self.colour)
         return {
             "format": self.format,
             "depth": str(self.depth),
             "quality": str(self.quality) if FORMATS[self.format].lossy else "lossless",
-            "colour profile": digest(self.icc) if self.icc else "none",
+            "colour profile": digest_json(list(map(digest, tags))) if any(tags) else "none",
+            "encoder": str(_ENCODER_REVISION),
         }
 
     def raw_size(self, shape: Shape) -> int:

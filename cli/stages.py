@@ -1,0 +1,139 @@
+"""The three stages of one file's upscale: reading it, running the model, and writing the result.
+
+Torch is imported only once a file turns out to need the model.
+"""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..cache_backend.keys import digest_file
+from ..cache_backend.store import Store
+from ..upscaler.cached.names import Names
+from ..upscaler.cached.outcome import Outcome
+from ..upscaler.cached.to_files import FileProduct
+from ..upscaler.files.formats import Profile
+from ..upscaler.files.read.opening import open_image
+from ..upscaler.options import Options, UpscaleError
+from ..upscaler.pixels import Frames, Shape
+from .inputs import Input
+from .shortcut import Digests, Shortcuts
+from .targets import Targets
+
+if TYPE_CHECKING:
+    from ..upscaler.cached.engine import Engine
+
+_MOST_PIXELS_AHEAD = 64_000_000  # a larger image waits for its turn, so that memory holds only one
+
+
+class SetupError(UpscaleError):
+    """It would fail every other file too."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the user asked to be done with every file."""
+
+    model: Path
+    device: str
+    options: Options
+    profile: Profile
+    strip: bool
+    keep_location: bool
+
+
+class Result(NamedTuple):
+    path: Path
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Decoded:
+    frames: Frames
+    names: Names
+    digests: Digests | None  # None if the file changed while it was read
+    product_for: Callable[[Shape], FileProduct]
+
+
+class Stages:
+    """Each stage may be on a thread of its own, at work on another file."""
+
+    def __init__(self, store: Store, task: Task, targets: Targets) -> None:
+        self._store = store
+        self._task = task
+        self._targets = targets
+        self._shortcuts = Shortcuts(store, task.options, task.profile, task.device)
+        try:
+            self._model_digest = digest_file(task.model)
+        except OSError as error:
+            raise UpscaleError(
+                f"The model file {task.model} cannot be read: {error.strerror}."
+            ) from None
+
+    def read(self, item: Input, *, ahead: bool = False) -> Result | Decoded | None:
+        """A result if the store has it, else the pixels. None if it is too large to read ahead."""
+        task, profile = self._task, self._task.profile
+        if not item.is_meant_as_image:
+            with open_image(item.path):  # before a video that lies in the folder is read to its end
+                pass
+        digests = digest_file(item.path), self._model_digest
+        names = Names(os.path.abspath(item.path), os.path.abspath(task.model))
+        with open_image(item.path) as source:
+            destination = self._targets.claim(item)
+            metadata, size = source.metadata, source.upright_size
+
+            def product_for(shape: Shape, profile: Profile = profile) -> FileProduct:
+                if task.strip:
+                    return FileProduct(shape, profile, destination)
+                kept = metadata.for_result(size, shape[2:0:-1], keep_location=task.keep_location)
+                return FileProduct(shape, profile, destination, kept)
+
+            if outcome := self._shortcuts.deliver(digests, names, product_for):
+                return Result(destination.path, outcome)
+            if ahead and size[0] * size[1] > _MOST_PIXELS_AHEAD:
+                return None
+            frames = source.frames()
+        own = dataclasses.replace(profile, source_depth=8 * frames.itemsize, colour=source.colour)
+        unchanged = digest_file(item.path) == digests[0]
+        return Decoded(
+            frames, names, digests if unchanged else None, lambda shape: product_for(shape, own)
+        )
+
+    def upscale(
+        self, decoded: Decoded, on_progress: Callable[[int, int], None]
+    ) -> Callable[[], Result]:
+        """Runs the model. The function that it returns is the last stage."""
+        from ..upscaler.cached.job import Job
+        from ..upscaler.cached.request import Request
+
+        job = Job(self._engine, decoded.frames)
+        product = decoded.product_for(job.shape)
+        request = Request(job, product, decoded.names, on_progress)
+        finish = request.begin()
+
+        def write() -> Result:
+            outcome = finish()
+            if outcome.key is not None and decoded.digests is not None:
+                self._shortcuts.record(decoded.digests, request.subject().key, job.shape)
+            return Result(product.paths[0], outcome)
+
+        return write
+
+    @cached_property
+    def _engine(self) -> "Engine":
+        from ..upscaler.cached.engine import Engine
+        from ..upscaler.model.device import Device
+        from ..upscaler.model.loading import load_model
+
+        task = self._task
+        try:
+            model = load_model(task.model)
+            if digest_file(task.model) != self._model_digest:
+                raise UpscaleError(f"The model file {task.model} changed while it was being read.")
+            return Engine(model, Device.named(task.device), task.options, self._store)
+        except UpscaleError as error:
+            raise SetupError(str(error)) from None

@@ -1,0 +1,172 @@
+import io
+import os
+import shutil
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from encore_cache.cli import stages
+from encore_cache.upscaler.files.write import destinations
+from encore_cache.upscaler.model.runner import Runner
+from PIL import Image
+from support.material import photo
+
+
+def tree(root="."):
+    paths = (path for path in Path(root).rglob("*") if path.is_file())
+    return sorted(path.relative_to(root).as_posix() for path in paths)
+
+
+@pytest.fixture
+def library(encore):
+    names = ["a.jpg", "2023/a.jpg", "2023/may/b.png", ".thumbnails/c.png"]
+    for number, name in enumerate(names):
+        Path("photos", name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(photo(20 + number, 20)).save(Path("photos", name))
+    Path("photos/notes.txt").write_text("hello")
+
+
+@pytest.mark.parametrize("cache", ["use", "off"])
+def test_a_file_that_encore_did_not_write_stays(encore, cache):
+    def run(*more, status=0):
+        return encore(
+            "upscale", "IMG.jpg", "next.jpg", "-o", ".", "--cache", cache, *more, status=status
+        )
+
+    for name in ("IMG.jpg", "next.jpg", "IMG.png"):
+        Image.open("photo.png").save(name)
+    mine = Path("IMG.png").read_bytes()
+    done = run(status=1)
+    assert "IMG.png exists" in done.err and "--overwrite" in done.err
+    assert done.out.endswith("1 done, 0 reused, 1 skipped, 0 failed\n")
+    assert Path("IMG.png").read_bytes() == mine and Path("next.png").exists()
+    run("--overwrite")
+    run("--scale", 3)  # its own files need no flag
+    assert Image.open("IMG.png").size == (270, 180)
+    Image.open("IMG.png").rotate(5).save("IMG.png")
+    assert "edited" in run(status=1).err
+
+
+def test_its_own_output_stays_if_read_only_and_keeps_its_date_if_unchanged(encore):
+    encore("upscale", "photo.png", "-o", "out")
+    os.utime("out/photo.png", (1000, 1000))
+    os.chmod("out/photo.png", 0o444)
+    encore("upscale", "photo.png", "-o", "out")
+    assert "read-only" in encore("upscale", "photo.png", "-o", "out", "--scale", 3, status=1).err
+    assert os.path.getmtime("out/photo.png") == 1000 and os.listdir("out") == ["photo.png"]
+
+
+def test_a_file_that_appears_while_the_model_runs_stays(encore, monkeypatch):
+    def intrude(*arguments):
+        Path("out/photo.png").write_text("mine")
+        return run(*arguments)
+
+    run = Runner.run
+    monkeypatch.setattr(Runner, "run", intrude)
+    assert "--overwrite" in encore("upscale", "photo.png", "-o", "out", status=1).err
+    assert Path("out/photo.png").read_text() == "mine"
+
+
+def test_a_file_that_is_named_as_the_output_is_replaced(encore):
+    Path("out.png").write_text("old")
+    encore("upscale", "photo.png", "-o", "out.png")
+    assert Image.open("out.png").size == (180, 120)
+
+
+def test_recursive_mirrors_the_tree_and_enters_neither_its_output_nor_the_store(encore, library):
+    if sys.platform != "win32":
+        os.symlink("..", "photos/2023/loop")
+    arguments = ("upscale", "photos", "-r", "-o", "photos/large", "--cache-dir", "photos/store")
+    for summary in ("3 done, 0 reused", "0 done, 3 reused"):
+        out = encore(*arguments).out
+        assert out.endswith(f"{summary}, 1 skipped, 0 failed\n") and ".thumbnails" in out
+        assert tree("photos/large") == ["2023/a.png", "2023/may/b.png", "a.png"]
+
+
+def test_skipped_subfolders_are_mentioned(encore, library):
+    out = encore("upscale", "photos", "-o", "out").out
+    assert "2023" in out and "--recursive" in out and tree("out") == ["a.png"]
+    os.remove("photos/a.jpg")
+    assert "--recursive" in encore("upscale", "photos", "-o", "out", status=2).err
+
+
+def test_a_suffix_puts_outputs_beside_inputs_and_they_are_not_upscaled_again(encore, library):
+    before = tree("photos")
+    for _ in range(2):
+        encore("upscale", "photos", "--recursive", "--suffix", "-x2")
+        made = set(tree("photos")) - set(before)
+        assert made == {"a-x2.png", "2023/a-x2.png", "2023/may/b-x2.png"}
+    os.remove("photos/a.jpg")
+    encore("upscale", "photos", "--recursive", "--suffix", "-x2")
+    assert not Path("photos/a-x2-x2.png").exists()
+
+
+@pytest.mark.parametrize("inputs", ["photos", "photos/a.*"])
+def test_the_same_command_twice_with_outputs_among_the_inputs(encore, library, inputs):
+    for sign in ("MISS", "HIT"):
+        assert sign in encore("upscale", inputs, "-o", "photos").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "size"),
+    [
+        (["--width", 300], (300, 200)),
+        (["--height", 90], (135, 90)),
+        (["--width", 300, "--height", 100], (150, 100)),
+    ],
+)
+def test_width_and_height(encore, arguments, size):
+    encore("upscale", "photo.png", "-o", "out.png")
+    encore("upscale", "photo.png", "-o", "out.png", *arguments)
+    assert Image.open("out.png").size == size
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "-o or --suffix"),
+        (["--suffix", "/../x"], "cannot be part"),
+        (["--suffix", "_x", "-o", "a.png"], "must be a folder"),
+        (["-o", "a.png", "--width", 100, "--scale", 2], "both set the size"),
+    ],
+)
+def test_a_wrong_request(encore, arguments, cause):
+    assert cause in encore("upscale", "photo.png", *arguments, status=2).err
+
+
+def test_the_neighbours_are_read_and_written_while_the_model_runs(encore, library, monkeypatch):
+    all_three = threading.Barrier(3, timeout=60)
+
+    def meeting(owner, name, is_the_moment):
+        original, once = getattr(owner, name), iter([True])
+
+        def wrapper(*arguments, **options):
+            if is_the_moment(*arguments) and next(once, False):
+                all_three.wait()
+            return original(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, wrapper)
+
+    os.remove("photos/notes.txt")
+    runs = iter(range(99))
+    meeting(destinations.NamedFile, "publish", lambda *_: True)
+    meeting(stages.Stages, "upscale", lambda *_: next(runs) == 1)
+    meeting(stages.Stages, "read", lambda _, item: item.path.name == "b.png")
+    assert "3 done" in encore("upscale", "photos", "-r", "-o", "out").out
+
+
+def test_an_image_too_large_to_read_ahead_is_done_in_its_turn(encore, library, monkeypatch):
+    monkeypatch.setattr(stages, "_MOST_PIXELS_AHEAD", 1)
+    assert "3 done" in encore("upscale", "photos", "-r", "-o", "out").out
+
+
+def test_a_terminal_gets_one_bar_for_the_batch(encore, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    encore("upscale", "photo.png", shutil.copy("photo.png", "b.png"), "-o", "out")
+    assert "of 2, " in terminal.getvalue() and " left" in terminal.getvalue()
+    assert "\n" not in terminal.getvalue()
