@@ -1,15 +1,17 @@
 """Running the stages side by side: one file is read and one is written while the model runs."""
 
+import contextlib
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from ..upscaler.files.write.destinations import OccupiedError
 from ..upscaler.options import NotAnImageError, UpscaleError
 from .console import complain, files_bar, say
 from .inputs import Input
-from .stages import Decoded, Result, SetupError, Stages
+from .stages import Decoded, Result, SetupError, Stages, TooLargeToReadAhead
 
 _FILE_ERRORS = (UpscaleError, OSError, MemoryError)
 _MOST_BEING_WRITTEN = 2
@@ -24,38 +26,59 @@ class Batch:
         self._stages = stages
         self._reader = ThreadPoolExecutor(1, "encore-read")
         self._writer = ThreadPoolExecutor(1, "encore-write")
-        self._ahead: Future[Result | Decoded | None] | None = None
+        self._ahead: Future[Result | Decoded] | None = None
+        self._unwritten: Callable[[], None] | None = None
+        self._writing: deque[Future[None]] = deque()
 
     def run(self, inputs: Sequence[Input]) -> None:
-        writing: deque[Future[None]] = deque()
         with files_bar(len(inputs)) as advance, self._reader, self._writer:
-            for at, item in enumerate(inputs):
-                try:
-                    write = self._begin(inputs, at, advance)
-                except SetupError:
-                    raise
-                except _FILE_ERRORS as error:
-                    writing.append(self._writer.submit(self._report, item, error))
-                else:
-                    writing.append(self._writer.submit(self._finish, item, write))
-                    del write  # it holds the photo's pixels
-                advance(at + 1)
-                while writing and (len(writing) > _MOST_BEING_WRITTEN or writing[0].done()):
-                    writing.popleft().result()
-            for written in writing:
+            try:
+                for at in range(len(inputs)):
+                    self._step(inputs, at, advance)
+                    advance(at + 1)
+            finally:
+                self._start_writing()  # after Ctrl+C too, since that file's work is done
+            for written in self._writing:
                 written.result()
 
-    def _begin(
-        self, inputs: Sequence[Input], at: int, advance: Callable[[float], None]
-    ) -> Callable[[], Result]:
+    def _step(self, inputs: Sequence[Input], at: int, advance: Callable[[float], None]) -> None:
+        item = inputs[at]
+
+        def on_progress(done: int, total: int) -> None:
+            # The neighbours start as the model does. Any sooner, they would take Python's lock
+            # from this thread while it looks the job up, and the model would stand idle.
+            self._start_writing()
+            if at + 1 < len(inputs) and self._ahead is None:
+                self._ahead = self._reader.submit(self._stages.read, inputs[at + 1], ahead=True)
+            advance(at + done / total)
+
+        try:
+            found = self._read(item)
+            if isinstance(found, Decoded):
+                last_stage = partial(self._finish, item, self._stages.upscale(found, on_progress))
+            else:
+                last_stage = partial(self._finish, item, lambda: found)
+        except SetupError:
+            raise
+        except _FILE_ERRORS as error:
+            last_stage = partial(self._report, item, error)
+        self._start_writing()
+        self._unwritten = last_stage
+
+    def _read(self, item: Input) -> Result | Decoded:
         ahead, self._ahead = self._ahead, None
-        found = (ahead and ahead.result()) or self._stages.read(inputs[at])
-        assert found is not None
-        if isinstance(found, Result):
-            return lambda: found
-        if at + 1 < len(inputs):
-            self._ahead = self._reader.submit(self._stages.read, inputs[at + 1], ahead=True)
-        return self._stages.upscale(found, lambda done, total: advance(at + done / total))
+        if ahead is not None:
+            with contextlib.suppress(TooLargeToReadAhead):
+                return ahead.result()
+        self._start_writing()
+        return self._stages.read(item)
+
+    def _start_writing(self) -> None:
+        if self._unwritten is not None:
+            self._writing.append(self._writer.submit(self._unwritten))
+            self._unwritten = None
+        while len(self._writing) > _MOST_BEING_WRITTEN:
+            self._writing.popleft().result()
 
     def _finish(self, item: Input, write: Callable[[], Result]) -> None:
         try:

@@ -27,11 +27,15 @@ from .targets import Targets
 if TYPE_CHECKING:
     from ..upscaler.cached.engine import Engine
 
-_MOST_PIXELS_AHEAD = 64_000_000  # a larger image waits for its turn, so that memory holds only one
+_MOST_PIXELS_AHEAD = 64_000_000
 
 
 class SetupError(UpscaleError):
     """It would fail every other file too."""
+
+
+class TooLargeToReadAhead(Exception):
+    """The image waits for its turn, so that memory does not hold two such."""
 
 
 @dataclass(frozen=True)
@@ -74,8 +78,8 @@ class Stages:
                 f"The model file {task.model} cannot be read: {error.strerror}."
             ) from None
 
-    def read(self, item: Input, *, ahead: bool = False) -> Result | Decoded | None:
-        """A result if the store has it, else the pixels. None if it is too large to read ahead."""
+    def read(self, item: Input, *, ahead: bool = False) -> Result | Decoded:
+        """A result if the store has it, else the pixels."""
         task, profile = self._task, self._task.profile
         if not item.is_meant_as_image:
             with open_image(item.path):  # before a video that lies in the folder is read to its end
@@ -95,7 +99,7 @@ class Stages:
             if outcome := self._shortcuts.deliver(digests, names, product_for):
                 return Result(destination.path, outcome)
             if ahead and size[0] * size[1] > _MOST_PIXELS_AHEAD:
-                return None
+                raise TooLargeToReadAhead
             frames = source.frames()
         own = dataclasses.replace(profile, source_depth=8 * frames.itemsize, colour=source.colour)
         unchanged = digest_file(item.path) == digests[0]

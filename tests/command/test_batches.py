@@ -151,7 +151,7 @@ def test_the_neighbours_are_read_and_written_while_the_model_runs(encore, librar
     os.remove("photos/notes.txt")
     runs = iter(range(99))
     meeting(destinations.NamedFile, "publish", lambda *_: True)
-    meeting(stages.Stages, "upscale", lambda *_: next(runs) == 1)
+    meeting(Runner, "run", lambda *_: next(runs) == 1)
     meeting(stages.Stages, "read", lambda _, item: item.path.name == "b.png")
     assert "3 done" in encore("upscale", "photos", "-r", "-o", "out").out
 

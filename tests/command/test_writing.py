@@ -52,6 +52,7 @@ def test_lossless_files_hold_every_bit_however_they_are_cut(
     destination = NumberedFiles(tmp_path_factory.mktemp("out"), "a", 1, "")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(codec, "_STRIP_BYTES", 700)
+        patch.setattr(encoder, "_SMALL_JOB_BYTES", 2000)
         patch.setattr(encoder, "_LARGE_FRAME_BYTES", 5000)
         patch.setattr(encoder, "_SPOOL_IN_MEMORY_BYTES", 5000)
         paths = write(frames, profile, destination, tile)
@@ -72,6 +73,14 @@ def test_a_jpeg_of_strips_is_the_jpeg_of_the_whole(tmp_path_factory, shape, tile
     image = Image.fromarray(frame if shape[3] > 2 else frame[..., 0])
     image.save(whole, "JPEG", quality=quality, subsampling=0 if quality > 90 else 2)
     assert Image.open(destination.path).tobytes() == Image.open(whole).tobytes()
+
+
+@pytest.mark.parametrize("kind", ["photo", "pattern"])
+def test_a_png_is_about_as_small_as_save_images(tmp_path, kind):
+    image = photo(600, 400) if kind == "photo" else np.tile(photo(40, 400), (1, 15, 1))
+    (path,) = write(image[None] * np.uint16(257), Profile("png"), NamedFile(tmp_path / "a.png"))
+    Image.fromarray(image).save(tmp_path / "stock.png", compress_level=4)
+    assert path.stat().st_size < 1.1 * (tmp_path / "stock.png").stat().st_size
 
 
 def test_the_widest_jpeg(tmp_path):

@@ -18,6 +18,8 @@ from ..metadata.bundle import Metadata
 Rows = NDArray[Any]  # (rows, width, channels), in the file's depth
 
 _STRIP_BYTES = 500_000
+_SAMPLE_BYTES = 16_000
+_WORTH_SEARCHING = 0.9
 
 
 class Summary(NamedTuple):
@@ -33,7 +35,7 @@ class Codec(ABC):
     signatures: tuple[bytes, ...]
 
     def __init__(self, shape: Shape, profile: Profile) -> None:
-        _, self.height, self.width, self.channels = shape
+        self.frames, self.height, self.width, self.channels = shape
         self.profile = profile
         self.row_bytes = self.width * self.channels * profile.depth // 8
 
@@ -64,9 +66,20 @@ class Codec(ABC):
         """The file's last bytes. A seal, if there is one, lies where no viewer looks."""
 
 
-def deflater(window_bits: int) -> "zlib._Compress":
+def deflate(data: memoryview, window_bits: int, flush: int) -> bytes:
     """What is left of a photo after prediction is noise, in which a search for matches finds none.
 
-    Coding only runs is five times as fast as that search, and the files are no larger.
+    Coding only runs of one byte is then five times as fast, and the file is no larger. Patterns
+    and screenshots do repeat themselves, so a sample decides.
     """
-    return zlib.compressobj(1, zlib.DEFLATED, window_bits, 9, zlib.Z_RLE)
+
+    def compress(part: memoryview, level: int, strategy: int) -> bytes:
+        stream = zlib.compressobj(level, zlib.DEFLATED, window_bits, 8, strategy)
+        return stream.compress(part) + stream.flush(flush)
+
+    data = data.cast("B")
+    sample = data[len(data) // 2 :][:_SAMPLE_BYTES]
+    with_matches = len(compress(sample, 1, zlib.Z_DEFAULT_STRATEGY))
+    with_runs = len(compress(sample, 1, zlib.Z_RLE))
+    repeats = with_matches < with_runs * _WORTH_SEARCHING
+    return compress(data, 4, zlib.Z_DEFAULT_STRATEGY if repeats else zlib.Z_RLE)

@@ -19,6 +19,7 @@ _WORKERS = min(os.cpu_count() or 1, 16)  # more would only wait for Python's loc
 _WAITING_BYTES = 16_000_000  # of strips that may still wait when the next band begins
 _MOST_WAITING_BYTES = 1_000_000_000  # even if cores are idle; a WebP's strip is a whole frame
 _SPOOL_IN_MEMORY_BYTES = 8_000_000
+_SMALL_JOB_BYTES = 4_000_000
 _LARGE_FRAME_BYTES = 64_000_000
 _HEAP_SLACK_BYTES = 2_000_000
 
@@ -46,6 +47,9 @@ class Encoder:
         self._writer = ThreadPoolExecutor(1, "encore-spool")  # one thread keeps the strips in order
         is_large = codec.height * codec.row_bytes > _LARGE_FRAME_BYTES
         self._heap = Heap(_HEAP_SLACK_BYTES) if is_large else None
+        # A small job is encoded only as it finishes, which in a batch is beside the next one.
+        self._is_small = codec.frames * codec.height * codec.row_bytes <= _SMALL_JOB_BYTES
+        self._pieces: deque[Piece] = deque()
         self._unfinished: dict[int, Rows] = {}  # strips that are being painted, by their top row
         self._above: Rows | None = None
         self._waiting: deque[tuple[Future[None], int]] = deque()
@@ -54,25 +58,15 @@ class Encoder:
         self._frames: list[Encoded] = []
 
     def add(self, piece: Piece) -> None:
-        """Copies the piece's pixels."""
-        codec, step = self._codec, self._codec.strip_rows
-        if piece.left == 0:
-            self._catch_up()
-        if self._heap is not None:
-            self._heap.trim_if_grown()
-        bottom = piece.top + piece.pixels.shape[0]
-        ends_band = piece.left + piece.pixels.shape[1] == codec.width
-        for top in range(piece.top // step * step, bottom, step):
-            end = min(top + step, codec.height)
-            if top not in self._unfinished:
-                self._unfinished[top] = self._allocate(end - top)
-            part = piece.pixels[max(top - piece.top, 0) : end - piece.top]
-            paint(self._unfinished[top], max(piece.top - top, 0), piece.left, part)
-            if ends_band and end <= bottom:
-                self._submit(self._unfinished.pop(top), top)
+        if self._is_small:
+            self._pieces.append(piece)
+        else:
+            self._paint(piece)
 
     def finish(self) -> list[Encoded]:
         """Waits for the last strips."""
+        while self._pieces:
+            self._paint(self._pieces.popleft())
         while self._waiting:
             self._waiting.popleft()[0].result()
         return self._frames
@@ -88,6 +82,23 @@ class Encoder:
         self._pool.shutdown(cancel_futures=True)
         self._writer.shutdown()
         self._spool.close()
+
+    def _paint(self, piece: Piece) -> None:
+        codec, step = self._codec, self._codec.strip_rows
+        if piece.left == 0:
+            self._catch_up()
+        if self._heap is not None:
+            self._heap.trim_if_grown()
+        bottom = piece.top + piece.pixels.shape[0]
+        ends_band = piece.left + piece.pixels.shape[1] == codec.width
+        for top in range(piece.top // step * step, bottom, step):
+            end = min(top + step, codec.height)
+            if top not in self._unfinished:
+                self._unfinished[top] = self._allocate(end - top)
+            part = piece.pixels[max(top - piece.top, 0) : end - piece.top]
+            paint(self._unfinished[top], max(piece.top - top, 0), piece.left, part)
+            if ends_band and end <= bottom:
+                self._submit(self._unfinished.pop(top), top)
 
     def _allocate(self, rows: int) -> Rows:
         codec = self._codec

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..metadata.bundle import Metadata
-from .codec import Codec, Rows, Summary, deflater
+from .codec import Codec, Rows, Summary, deflate
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 XMP_KEYWORD = "XML:com.adobe.xmp"
@@ -31,8 +31,7 @@ class Png(Codec):
                 target[:, step:] = big_endian.reshape(len(source), -1).view(np.uint8)
         filtered = np.full((len(rows), 1 + self.row_bytes), _PAETH, np.uint8)
         filtered[:, 1:] = _paeth_residuals(padded, step)  # PNG wants them modulo 256
-        stream = deflater(-zlib.MAX_WBITS)
-        data = stream.compress(filtered.data) + stream.flush(zlib.Z_SYNC_FLUSH)
+        data = deflate(filtered.data, -zlib.MAX_WBITS, zlib.Z_SYNC_FLUSH)
         return chunk(b"IDAT", data if top else _ZLIB_HEADER + data), zlib.adler32(filtered.data)
 
     def enclose(self, strips: Sequence[Summary]) -> tuple[bytes, bytes]:

@@ -9,7 +9,7 @@ from ..metadata import ifd
 from ..metadata import tiff_tags as tags
 from ..metadata.bundle import Metadata
 from ..metadata.ifd import Entry, Layout, Tree
-from .codec import Codec, Rows, Summary, deflater
+from .codec import Codec, Rows, Summary, deflate
 
 _CLASSIC_BYTES = 2**32 * 0.99  # the rest is room for the head
 
@@ -20,8 +20,7 @@ class Tiff(Codec):
     def encode(self, rows: Rows, top: int, above: Rows | None) -> tuple[bytes, int]:
         differences = rows.astype(rows.dtype.newbyteorder("<"))
         differences[:, 1:] -= rows[:, :-1]  # TIFF's predictor wants them to wrap around
-        stream = deflater(zlib.MAX_WBITS)
-        return stream.compress(differences.data) + stream.flush(), 0
+        return deflate(differences.view("u1").data, zlib.MAX_WBITS, zlib.Z_FINISH), 0
 
     def enclose(self, strips: Sequence[Summary]) -> tuple[bytes, bytes]:
         grey = self.channels < 3
