@@ -146,7 +146,10 @@ def library(folder: Path) -> None:
         sheet.crop((left, top, left + width, top + height)).save(path, quality=92, exif=exif)
     arguments = ["photos", "--recursive", "-o", "out", "--model", str(material.shared("compact"))]
     line = [sys.executable, "-c", TIMED_COMMAND, "upscale", *arguments, "--cache-dir", "store"]
-    job = Job(Engine(material.real_model("compact"), Device.named("cpu"), Options(), None), material.photo(width, height)[None])
+    job = Job(
+        Engine(material.real_model("compact"), Device.named("cpu"), Options(), None),
+        material.photo(width, height)[None],
+    )
     alone = median_time(lambda: job.engine.runner.run([job.frames[0]], (0, 0, 0, 0)), 25)
     options = {"cwd": folder, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(line, **options) as process:

@@ -36,6 +36,8 @@ class Batch:
                 for at in range(len(inputs)):
                     self._step(inputs, at, advance)
                     advance(at + 1)
+                    while len(self._writing) > _MOST_BEING_WRITTEN:
+                        self._writing.popleft().result()
             finally:
                 self._start_writing()  # after Ctrl+C too, since that file's work is done
             for written in self._writing:
@@ -77,8 +79,6 @@ class Batch:
         if self._unwritten is not None:
             self._writing.append(self._writer.submit(self._unwritten))
             self._unwritten = None
-        while len(self._writing) > _MOST_BEING_WRITTEN:
-            self._writing.popleft().result()
 
     def _finish(self, item: Input, write: Callable[[], Result]) -> None:
         try:

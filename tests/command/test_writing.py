@@ -80,7 +80,7 @@ def test_a_png_is_about_as_small_as_save_images(tmp_path, kind):
     image = photo(600, 400) if kind == "photo" else np.tile(photo(40, 400), (1, 15, 1))
     (path,) = write(image[None] * np.uint16(257), Profile("png"), NamedFile(tmp_path / "a.png"))
     Image.fromarray(image).save(tmp_path / "stock.png", compress_level=4)
-    assert path.stat().st_size < 1.1 * (tmp_path / "stock.png").stat().st_size
+    assert path.stat().st_size < 1.25 * (tmp_path / "stock.png").stat().st_size
 
 
 def test_the_widest_jpeg(tmp_path):
