@@ -7,34 +7,37 @@ import common
 import numpy as np
 import torch
 from spandrel import ImageModelDescriptor
-from spandrel.architectures.DAT import DAT
-from spandrel.architectures.SPAN import SPAN
-from spandrel.architectures.SwinIR import SwinIR
+from spandrel.architectures import ATD, DAT, DRCT, HAT, PLKSR, RGT, SPAN, Swin2SR, SwinIR
 from support import material
 from torch.utils.flop_counter import FlopCounterMode
 
-# The light variants of their papers, with random weights: good for timing only.
-_RANDOM = {
-    "swinir": partial(
-        SwinIR,
-        embed_dim=60,
-        depths=[6] * 4,
-        num_heads=[6] * 4,
-        mlp_ratio=2,
-        window_size=8,
-        upsampler="pixelshuffledirect",
+_WIDE = {"upscale": 4, "embed_dim": 180, "num_heads": [6] * 6}
+_SWIN = {**_WIDE, "depths": [6] * 6, "mlp_ratio": 2, "upsampler": "pixelshuffle"}
+_LIGHT = {"upscale": 4, "embed_dim": 60, "upsampler": "pixelshuffledirect"}
+_RECTANGLES = {"depth": [6] * 6, "split_size": [8, 32]}
+# The sizes of their papers, with random weights, which are good for timing only.
+RANDOM_MODELS = {
+    "swinir-light": partial(
+        SwinIR.SwinIR, **_LIGHT, depths=[6] * 4, num_heads=[6] * 4, mlp_ratio=2, window_size=8
     ),
-    "dat": partial(
-        DAT,
-        embed_dim=60,
+    "dat-light": partial(
+        DAT.DAT,
+        **_LIGHT,
         depth=[18],
         num_heads=[6],
         expansion_factor=2,
         split_size=[8, 32],
         resi_connection="3conv",
-        upsampler="pixelshuffledirect",
     ),
-    "span": partial(SPAN, num_in_ch=3, num_out_ch=3),
+    "swinir": partial(SwinIR.SwinIR, **_SWIN, window_size=8),
+    "swin2sr": partial(Swin2SR.Swin2SR, **_SWIN, window_size=8),
+    "hat": partial(HAT.HAT, **_SWIN, window_size=16),
+    "drct": partial(DRCT.DRCT, **_SWIN, window_size=16),
+    "atd": partial(ATD.ATD, **{**_SWIN, "embed_dim": 210}, window_size=16, num_tokens=128),
+    "dat2": partial(DAT.DAT, **_WIDE, **_RECTANGLES, expansion_factor=2),
+    "rgt": partial(RGT.RGT, **_WIDE, **_RECTANGLES, mlp_ratio=2),
+    "realplksr": partial(PLKSR.RealPLKSR, upscaling_factor=4),
+    "span": partial(SPAN.SPAN, num_in_ch=3, num_out_ch=3, upscale=4),
 }
 
 
@@ -60,8 +63,8 @@ class Case:
 
     @cached_property
     def model(self) -> ImageModelDescriptor:
-        if self.name in _RANDOM:
-            return material.random_model(_RANDOM[self.name], upscale=4)
+        if self.name in RANDOM_MODELS:
+            return material.random_model(RANDOM_MODELS[self.name])
         return material.real_model(self.name)
 
     def frames(self, *, retouched: bool = False) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Upscaling inside the host: its device, its progress bar, its folders."""
+"""Upscaling inside the host: its tensors, its progress bar and its reports."""
 
 import dataclasses
 import logging
@@ -20,17 +20,19 @@ from ..upscaler.cached.engine import Engine
 from ..upscaler.cached.job import Job
 from ..upscaler.cached.names import Names
 from ..upscaler.cached.outcome import Outcome
-from ..upscaler.cached.request import Product, Request
+from ..upscaler.cached.product import Product
+from ..upscaler.cached.request import Request
 from ..upscaler.cached.to_array import ArrayProduct
-from ..upscaler.model.device import Device
 from ..upscaler.options import Options, UpscaleError
 from . import internals
+from .device import device_for
 from .report.record import Record
 from .report.rows import Row, Saved
 from .runtime import Runtime, log
 
 # The node behind each socket whose file name can be told, and the input that holds the name.
 _LOADERS = {"image": ("LoadImage", "image"), "upscale_model": ("UpscaleModelLoader", "model_name")}
+_MANY_TILES = 500
 
 
 def to_tensor(
@@ -49,21 +51,13 @@ def make_job(
         options = dataclasses.replace(options, cache="refresh")
     if not isinstance(image, torch.Tensor) or not image.is_floating_point():
         raise UpscaleError("The image is missing, or is not a tensor of floats.")
-    patcher = getattr(model, "patcher", None)
-    where = model_management.get_torch_device() if patcher is None else patcher.load_device
-    device = Device(
-        where,
-        likes_half=model_management.should_use_fp16(where),
-        reserve=lambda size: where.type == "cpu" or model_management.free_memory(size, where),
-        is_out_of_memory=internals.is_device_full,
-    )
     spill_folder = Path(folder_paths.get_temp_directory())
-    engine = Engine(model, device, options, runtime.store, spill_folder)
+    engine = Engine(model, device_for(model), options, runtime.store, spill_folder)
     image = image.detach().cpu()
     return Job(engine, (image.float() if image.dtype == torch.bfloat16 else image).numpy())
 
 
-def run_job(runtime: Runtime, job: Job, product: Product, hidden: Any) -> Request:
+def run_job(runtime: Runtime, job: Job, product: Product | ArrayProduct, hidden: Any) -> Request:
     bar = comfy.utils.ProgressBar(1)
     record = _record(runtime)
     row, pixels = record.row(hidden.unique_id), (job.shape[2], job.shape[1])
@@ -72,19 +66,21 @@ def run_job(runtime: Runtime, job: Job, product: Product, hidden: Any) -> Reques
         model_management.throw_exception_if_processing_interrupted()  # the bar skips quick updates
         if done == 0:
             row.begin_upscale(pixels, total)
+            if total >= _MANY_TILES:
+                log(f"#{row.id} is making {pixels[0]} x {pixels[1]} pixels from {total:,} tiles")
         bar.update_absolute(done, total)
 
     names = Names(_file_behind(hidden, "image"), _file_behind(hidden, "upscale_model"))
     request = Request(job, product, names, on_progress)
     row.start()
     try:
-        outcome = request.serve()
+        outcome = request.run()
     except BaseException:
         row.fail()
         record.publish_if_unfollowed()
         raise
     if outcome.miss is None and args.cache_none:
-        outcome = dataclasses.replace(outcome, remark="set cache=off to force a recompute")
+        outcome = dataclasses.replace(outcome, remarks=(Reason("upscale.cache_none"),))
     for listener in runtime.on_memory_shortage if job.engine.runner.splits else ():
         listener()
     row.parts, row.pixels = request.subject().key.parts if outcome.key else {}, pixels
@@ -107,6 +103,7 @@ def _record(runtime: Runtime) -> Record:
 def _fill(row: Row, outcome: Outcome) -> None:
     row.key, row.size, row.saved_seconds = outcome.key, outcome.size, outcome.saved_seconds
     row.build_seconds = outcome.seconds + outcome.saved_seconds
+    row.remarks += outcome.remarks
     miss, write = outcome.miss, outcome.write
     if miss is None or write is None:
         row.restore(outcome.saved_seconds)

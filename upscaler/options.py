@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..cache_backend.reasons import Reason
+
 PRECISIONS = ("auto", "fp32", "fp16", "bf16")
 EDGES = ("auto", "wrap")
 CACHE_MODES = ("use", "refresh", "off")
@@ -19,6 +21,11 @@ REVISION = 4
 
 class UpscaleError(ValueError):
     """The job cannot be done as asked. The message is one sentence that names the cause."""
+
+    @property
+    def reason(self) -> Reason | None:
+        """The same as a code, if the page can show this refusal before a job is queued."""
+        return next((given for given in self.args if isinstance(given, Reason)), None)
 
 
 class NotAnImageError(UpscaleError):
@@ -39,23 +46,20 @@ class Options:
     def __post_init__(self) -> None:
         for name, choices in (("precision", PRECISIONS), ("edges", EDGES), ("cache", CACHE_MODES)):
             if getattr(self, name) not in choices:
-                raise UpscaleError(f"{name} must be one of {', '.join(choices)}.")
+                raise refusal("choice", name=name, choices=", ".join(choices))
         if not 0 <= self.scale <= LARGEST_SCALE:
-            raise UpscaleError(f"scale must be 0 (the model's own) or at most {LARGEST_SCALE}.")
+            raise refusal("scale_range", most=LARGEST_SCALE)
         for name in ("width", "height"):
             if not 0 <= getattr(self, name) <= LARGEST_SIDE:
-                raise UpscaleError(f"{name} must be 0 (automatic) or at most {LARGEST_SIDE:,}.")
-        if self.scale and (self.width or self.height):
-            side = "width" if self.width else "height"
-            raise UpscaleError(f"scale and {side} both set the size; leave one of them at 0.")
+                raise refusal("side_range", name=name, most=LARGEST_SIDE)
+            if self.scale and getattr(self, name):
+                raise refusal("scale_and_side", name=name)
         if not -1 <= self.overlap <= LARGEST_OVERLAP:
-            raise UpscaleError(f"overlap must be -1 (automatic) or at most {LARGEST_OVERLAP}.")
+            raise refusal("overlap_range", most=LARGEST_OVERLAP)
         if self.tile > 0:
             check_overlap(self.tile, self.overlap)
         if self.tile != 0 and not SMALLEST_TILE <= self.tile <= LARGEST_TILE:
-            raise UpscaleError(
-                f"tile must be 0 (automatic) or from {SMALLEST_TILE} to {LARGEST_TILE}."
-            )
+            raise refusal("tile_range", least=SMALLEST_TILE, most=LARGEST_TILE)
 
     def scale_for(self, width: int, height: int, model_scale: int) -> float:
         """The factor for an image of this size. Given both sides, the result fits inside them."""
@@ -63,24 +67,20 @@ class Options:
         factors = [wanted / side for wanted, side in sides if wanted]
         scale = min(factors, default=self.scale or model_scale)
         if factors and scale > LARGEST_SCALE:
-            raise UpscaleError(
-                f"That size is {scale:.1f} times the image's {width} x {height} pixels, "
-                f"over the limit of {LARGEST_SCALE} times."
-            )
+            size = {"width": width, "height": height}
+            raise refusal("size_too_large", scale=round(scale, 1), most=LARGEST_SCALE, **size)
         return scale
+
+
+def refusal(code: str, /, **parameters: object) -> UpscaleError:
+    return UpscaleError(Reason(f"upscale.{code}", **parameters))
 
 
 def check_overlap(tile: int, overlap: int) -> None:
     if tile < overlap:
-        raise UpscaleError(
-            f"The tile ({tile} px) is smaller than its overlap ({overlap} px); "
-            "raise tile or lower overlap."
-        )
+        raise refusal("tile_under_overlap", tile=tile, overlap=overlap)
 
 
 def check_input_size(width: int, height: int) -> None:
     if width * height > MOST_PIXELS_IN:
-        raise UpscaleError(
-            f"The image is {width} x {height} pixels, "
-            f"over the limit of {MOST_PIXELS_IN // 10**6} megapixels."
-        )
+        raise refusal("image_too_large", width=width, height=height, most=MOST_PIXELS_IN // 10**6)

@@ -1,6 +1,6 @@
 """Pixels as they travel: arrays of (height, width, channels), and the depths between them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,11 +28,11 @@ class Piece(NamedTuple):
 Pieces = Iterator[Piece]
 
 
-def to_float(pixels: NDArray[Any]) -> NDArray[np.float32]:
-    """A contiguous copy in 0..1."""
-    result = pixels.astype(np.float32, order="C")
-    if pixels.dtype.kind == "u":
-        result /= np.iinfo(pixels.dtype).max
+def to_floats(images: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
+    """Images of one shape and depth, as one contiguous batch in 0..1."""
+    result = np.stack(images, out=np.empty((len(images), *images[0].shape), np.float32))
+    if images[0].dtype.kind == "u":
+        result /= np.iinfo(images[0].dtype).max
     return result
 
 

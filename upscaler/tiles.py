@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from torch import Tensor
+
 from ..cache_backend.keys import digest_json, digest_pixels
+from .levels import download
 from .model.channels import output_channels
-from .model.network import Margins
+from .model.paths import Margins
 from .model.runner import Runner
-from .pixels import Frames, Pixels
+from .pixels import Frames
 from .tiling.canvas import page_out
 from .tiling.grid import Grid
 
@@ -29,10 +32,16 @@ class Window(NamedTuple):
 
 @dataclass
 class UpscaledTile:
-    pixels: Pixels
+    levels: Tensor
+    path: str
     splits: int  # how often its window was halved for lack of memory
     seconds: float  # that the model took for it
     is_new: bool  # computed by this job, and not yet handed on
+
+    def in_main_memory(self) -> Tensor:
+        """Moves the levels there, so that they cross from the device only once."""
+        self.levels = download(self.levels)
+        return self.levels
 
 
 class TileCache:
@@ -52,12 +61,18 @@ class TileSource:
     def __init__(self, runner: Runner, cache: TileCache, on_tile: Callable[[int], None]) -> None:
         self.computed = 0
         self.reused = 0
+        self.paths: set[str] = set()
         self._runner = runner
         self._cache = cache
         self._on_tile = on_tile
         self._ready: dict[str, UpscaledTile] = {}
 
-    def tiles(self, frames: Frames, grid: Grid) -> Iterator[Pixels]:
+    def tiles(self, frames: Frames, grid: Grid, *, for_device: bool = False) -> Iterator[Tensor]:
+        """Levels that the caller may blend in place.
+
+        A tile that the cache has moved to main memory is handed on from there, unless the caller
+        has more work for the device and says so with `for_device`.
+        """
         windows = self._windows(frames, grid)
         remaining = Counter(window.digest for window in windows)
         self._cache.prefetch(windows)
@@ -65,17 +80,27 @@ class TileSource:
             if not self._find(window):
                 size = self._runner.batch_size(*window.pixels.shape[:2])
                 self._compute(self._batch(windows[at : at + 2 * size - 1], size))
-            tile = self._ready[window.digest]
             remaining[window.digest] -= 1
-            if not remaining[window.digest] or self._ready_bytes() > _RECURRING_BYTES:
-                del self._ready[window.digest]
-            self._cache.save(window, tile)
-            self.computed += tile.is_new
-            self.reused += not tile.is_new
-            tile.is_new = False
-            self._on_tile(self.computed + self.reused)
+            is_blended = grid.feather > 0 and at % (len(grid.rows) * len(grid.columns)) > 0
             page_out(frames)
-            yield tile.pixels
+            yield self._hand_on(window, remaining[window.digest] > 0, is_blended, for_device)
+
+    def _hand_on(self, window: Window, recurs: bool, is_blended: bool, for_device: bool) -> Tensor:
+        tile = self._ready[window.digest]
+        as_made = tile.levels
+        if recurs and self._ready_bytes() <= _RECURRING_BYTES:
+            tile.in_main_memory()
+        else:
+            del self._ready[window.digest]
+        self._cache.save(window, tile)
+        self.paths.add(tile.path)
+        self.computed += tile.is_new
+        self.reused += not tile.is_new
+        tile.is_new = False
+        self._on_tile(self.computed + self.reused)
+        levels = as_made if for_device else tile.levels
+        # What is in main memory may be shared with the cache, and with later frames.
+        return levels.clone() if is_blended and levels.is_cpu else levels
 
     def _windows(self, frames: Frames, grid: Grid) -> list[Window]:
         channels = output_channels(self._runner.model, frames.shape[3])
@@ -91,7 +116,7 @@ class TileSource:
 
     def _find(self, window: Window) -> bool:
         if window.digest not in self._ready and (tile := self._cache.load(window)) is not None:
-            self._hold(window, tile)
+            self._ready[window.digest] = tile
         return window.digest in self._ready
 
     def _batch(self, ahead: list[Window], size: int) -> list[Window]:
@@ -105,14 +130,11 @@ class TileSource:
 
     def _compute(self, batch: list[Window]) -> None:
         started = time.perf_counter()
-        results = self._runner.run([window.pixels for window in batch], batch[0].margins)
+        results, path = self._runner.run([window.pixels for window in batch], batch[0].margins)
         seconds = (time.perf_counter() - started) / len(batch)
-        for window, pixels in zip(batch, results, strict=True):
-            self._hold(window, UpscaledTile(pixels, self._runner.splits, seconds, is_new=True))
-
-    def _hold(self, window: Window, tile: UpscaledTile) -> None:
-        tile.pixels.flags.writeable = False  # it is shared with the cache, and with later frames
-        self._ready[window.digest] = tile
+        for window, levels in zip(batch, results, strict=True):
+            tile = UpscaledTile(levels, path, self._runner.splits, seconds, is_new=True)
+            self._ready[window.digest] = tile
 
     def _ready_bytes(self) -> int:
-        return sum(tile.pixels.nbytes for tile in self._ready.values())
+        return sum(tile.levels.nbytes for tile in self._ready.values())

@@ -5,6 +5,7 @@ import pytest
 import torch
 from encore_cache.upscaler.fast import convolve, strips
 from encore_cache.upscaler.fast.convnets import in_strips
+from encore_cache.upscaler.fast.structure import describe
 from spandrel.architectures.Compact import Compact
 from spandrel.architectures.ESRGAN import ESRGAN
 from spandrel.architectures.SPAN import SPAN
@@ -39,7 +40,7 @@ def test_any_box_of_any_window_equals_the_plain_model(architecture, options, mon
         weight.mul_(1.6)  # so that deep layers matter to the result
     if architecture is SPAN:
         model.model.img_range = 2  # at 255, random weights give values far outside 0..1
-    forward = in_strips(copy.deepcopy(model.model))
+    forward = in_strips(describe(copy.deepcopy(model.model)), strips.Workspace())
     for _ in range(6):
         height, width = (int(side) * 4 for side in rng.integers(1, 22, 2))
         images = torch.rand(int(rng.integers(1, 3)), model.input_channels, height, width)
@@ -51,10 +52,10 @@ def test_any_box_of_any_window_equals_the_plain_model(architecture, options, mon
 
 
 def test_a_variant_with_other_layers_runs_plainly():
-    assert in_strips(random_model(ESRGAN, **SMALL, plus=True).model) is None
+    assert describe(random_model(ESRGAN, **SMALL, plus=True).model) is None
     model = random_model().model
     model.body[2].padding_mode = "circular"
-    assert in_strips(model) is None
+    assert describe(model) is None
     model = random_model().model
     model.body[1] = torch.nn.LeakyReLU(inplace=True)
-    assert in_strips(model) is None
+    assert describe(model) is None

@@ -2,6 +2,8 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+import torch
+from encore_cache.upscaler.levels import from_pixels
 from encore_cache.upscaler.pixels import paint
 from encore_cache.upscaler.tiling.canvas import fill
 from encore_cache.upscaler.tiling.grid import spans
@@ -27,7 +29,7 @@ def grids(draw):
 def pieces_of(grid, image):
     def cut(frame, cell):
         parts = (slice(s.keep.start * grid.scale, s.keep.stop * grid.scale) for s in cell)
-        return frame[tuple(parts)].copy()
+        return from_pixels(frame[tuple(parts)].copy())
 
     return stitch(grid, len(image), (cut(frame, cell) for frame in image for cell in grid.cells))
 
@@ -42,7 +44,7 @@ def test_pieces_cover_the_image_once_and_agreeing_tiles_are_unchanged(case):
     grid, height, width = case
     image = random_image(height, width)
     pieces = list(pieces_of(grid, image))
-    assert sum(piece.pixels.size for piece in pieces) == image.size
+    assert sum(piece.levels.numel() for piece in pieces) == image.size
     assert np.array_equal(fill(np.zeros_like(image), iter(pieces)), image)
 
 
@@ -55,7 +57,7 @@ def test_a_longer_image_moves_no_tile_but_the_last(size, more, tile, overlap):
 
 def test_disagreeing_tiles_fade_into_each_other():
     grid = plan_for(32, ReceptiveField(16, exact=False)).grid(1, 64, 1)
-    tiles = (np.full((1, 36, 1), level, "u2") for level in (0, 800))
+    tiles = (from_pixels(np.full((1, 36, 1), level, "u2")) for level in (0, 800))
     row = fill(np.zeros((1, 1, 64, 1), "u2"), stitch(grid, 1, tiles)).ravel()
     assert row[27:37].tolist() == [0, 50, 150, 250, 350, 450, 550, 650, 750, 800]
 
@@ -65,7 +67,8 @@ def test_disagreeing_tiles_fade_into_each_other():
 def test_resizing_in_pieces_equals_pillow_on_the_whole(case, new_height, new_width):
     grid, height, width = case
     image = random_image(height, width, 1)
-    pieces = resize(pieces_of(grid, image), Axis(height, 0, new_height), Axis(width, 0, new_width))
+    axes = Axis(height, 0, new_height), Axis(width, 0, new_width)
+    pieces = resize(pieces_of(grid, image), *axes, torch.device("cpu"))
     with patch("encore_cache.upscaler.tiling.resize._COLUMNS", 23):
         result = fill(np.zeros((2, new_height, new_width, 1), "u2"), pieces)
     for frame, got in zip(image, result, strict=True):

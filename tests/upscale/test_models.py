@@ -83,17 +83,19 @@ def test_the_receptive_field_is_measured():
 
 
 def test_the_plan_respects_the_device_and_the_model():
-    def plan(kind="cpu", side=4000, **traits):
+    def plan(gpu_tile=None, side=4000, **traits):
         model = copy.copy(random_model())
         vars(model).update(traits)
-        return choose_plan(model, kind, Options(), side, lambda: ReceptiveField(32, exact=False))
+        return choose_plan(
+            model, gpu_tile, Options(), side, lambda: ReceptiveField(32, exact=False)
+        )
 
-    assert plan().tile < plan("cuda").tile
+    assert plan().tile < plan(512).tile
     assert plan(side=512).tile == 512
     assert plan(tiling=ModelTiling.DISCOURAGED).tile == 2 * plan().tile
     assert plan(tiling=ModelTiling.INTERNAL).tile == 4000
     assert (plan(size_requirements=SizeRequirements(multiple_of=128)).tile + 64) % 128 == 0
-    assert plan("cuda", size_requirements=SizeRequirements(minimum=512)).tile + 64 == 512
+    assert plan(512, size_requirements=SizeRequirements(minimum=512)).tile + 64 == 512
 
 
 @pytest.mark.parametrize("size", [(741, 200), (90, 601), (530, 517)])
@@ -113,7 +115,7 @@ def test_auto_precision_needs_both_the_model_and_the_device():
     assert [device.precision_for(model, "auto") for device in (CPU, gpu)] == ["fp32", "fp16"]
     assert psnr(upscale(model, noise(30, 30), device=gpu)[0], untiled(model, noise(30, 30))) > 55
     model.supports_half = False
-    assert gpu.precision_for(model, "auto") == "fp32"
+    assert gpu.precision_for(model, "auto") == "mixed"
     with pytest.raises(UpscaleError, match="cannot run in fp16"):
         gpu.precision_for(model, "fp16")
 

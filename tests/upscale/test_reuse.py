@@ -1,16 +1,17 @@
 import contextlib
-import dataclasses
 import itertools
 
 import numpy as np
 import pytest
 import torch
 from encore_cache.cache_backend import reports
+from encore_cache.upscaler import levels
 from encore_cache.upscaler.cached import stored_tiles
 from encore_cache.upscaler.cached.names import Names
 from encore_cache.upscaler.model import network, runner
 from encore_cache.upscaler.options import UpscaleError
-from support.jobs import CPU, LEVEL, noise, upscale
+from support.fake_gpu import fake_gpu
+from support.jobs import LEVEL, noise, upscale
 from support.material import random_model, untiled
 from support.stores import blob_files, flip_a_bit
 from support.stress import check_consistent
@@ -156,7 +157,7 @@ def test_a_changed_source_is_reported_with_both_digests(store, model):
 def test_an_audit_counts_right_and_wrong_hits_and_repairs_the_wrong(stores, model, monkeypatch):
     store = stores(audit=1)
     with monkeypatch.context() as patch:  # a fault that no key could know of
-        patch.setattr(runner, "WHITE", 60_000)
+        patch.setattr(runner, "quantise", lambda image: levels.quantise(image * 0.9))
         wrong, _ = upscale(model, FRAMES, store)
     repaired, outcome = upscale(model, FRAMES, store)
     assert "found it wrong" in outcome.line() and not np.array_equal(wrong, repaired)
@@ -186,13 +187,14 @@ def test_no_memory_at_all_is_one_sentence(model, calls):
         upscale(model, noise(200, 200))
 
 
-def test_batches_give_the_same_tiles_and_shrink_when_memory_is_short(model, calls, monkeypatch):
+def test_batches_give_the_same_tiles_and_shrink_when_memory_is_short(model, calls):
     frames, reserved = noise(40, 200, frames=2), []
     alone, _ = upscale(model, frames, tile=32)
-    monkeypatch.setitem(runner.BATCHES, "cpu", runner.BATCHES["gpu"])
-    device = dataclasses.replace(CPU, reserve=reserved.append)
-    assert np.abs(upscale(model, frames, device=device, tile=32)[0] - alone).max() <= 1.5 * LEVEL
-    assert max(shape[0] for shape in calls) > 4 and reserved
-    calls.limit = lambda shape: shape[0] > 1
-    result, outcome = upscale(model, frames, tile=32)
-    assert np.array_equal(result, alone) and "split" not in outcome.line()
+    with fake_gpu() as gpu:
+        device = gpu.device(likes_half=False, reserve=reserved.append)
+        batched, _ = upscale(model, frames, device=device, tile=32)
+        assert np.abs(batched - alone).max() <= 1.5 * LEVEL
+        assert max(shape[0] for shape in calls) > 4 and reserved
+        calls.limit = lambda shape: shape[0] > 1
+        result, outcome = upscale(model, frames, device=device, tile=32)
+    assert np.abs(result - alone).max() <= 1.5 * LEVEL and "split" not in outcome.line()

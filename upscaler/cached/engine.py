@@ -5,10 +5,10 @@ from pathlib import Path
 
 from spandrel import ImageModelDescriptor
 
+from ...cache_backend.entries import Phrase
 from ...cache_backend.keys import digest_json
 from ...cache_backend.store import Store
 from ..model.device import Device
-from ..model.identity import is_patched, model_digest
 from ..model.runner import Runner
 from ..options import REVISION, Options, UpscaleError
 from ..tiling.plan import Plan, ReceptiveField, choose_plan
@@ -33,18 +33,18 @@ class Engine:
         self.runner = Runner(model, device, device.precision_for(model, options.precision))
         self.uncached: str | None = None  # why the store is not used
         if options.cache == "off":
-            self.uncached = "cache is off"
+            self.uncached = Phrase("upscale.off")
         elif store is None:
-            self.uncached = "the store is unavailable, see the log"
-        elif is_patched(model):
-            self.uncached = "another node has patched the model"
+            self.uncached = Phrase("upscale.no_store")
+        elif self.runner.prepared.is_patched:
+            self.uncached = Phrase("upscale.patched")
         self.store = None if self.uncached else store
 
     @cached_property
     def recipe(self) -> dict[str, str]:
-        """Everything that a tile depends on, except its pixels."""
+        """Everything that a tile depends on, except its pixels and the path that made it."""
         return {
-            "model": model_digest(self.model),
+            "model": self.runner.prepared.digest,
             "precision": self.runner.precision,
             "device": self.runner.device.where.type,
             "revision": str(REVISION),
@@ -60,10 +60,15 @@ class Engine:
             self.store.notes.remember(note, self.runner.receptive_field, shared=True)
         return self.runner.receptive_field
 
+    @property
+    def shared_paths(self) -> tuple[str, ...]:
+        """The paths to ask a remote store about. A CPU takes another only after an error."""
+        return self.runner.paths[:1] if self.runner.device.is_cpu else self.runner.paths
+
     def plan(self, longest_side: int) -> Plan:
-        kind = self.runner.device.where.type
+        tile = None if self.runner.device.is_cpu else self.runner.needs.tile
         return choose_plan(
-            self.model, kind, self.options, longest_side, lambda: self.receptive_field
+            self.model, tile, self.options, longest_side, lambda: self.receptive_field
         )
 
     def recall_splits(self, plans: str) -> None:

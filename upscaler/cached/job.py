@@ -5,17 +5,21 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from torch import Tensor
 
 from ...cache_backend.keys import digest_pixels
+from ..levels import DevicePieces
 from ..model.channels import output_channels
-from ..options import MOST_PIXELS_OUT, UpscaleError, check_input_size
-from ..pixels import Frames, Pieces, Pixels, Shape
+from ..options import MOST_PIXELS_OUT, UpscaleError, check_input_size, refusal
+from ..pixels import Frames, Shape
 from ..tiles import TileSource
 from ..tiling.canvas import allocate, fill
 from ..tiling.grid import Grid
 from ..tiling.resize import LOBES, Axis, resize
 from ..tiling.stitch import stitch
 from .engine import Engine
+
+_RESIZE_BYTES = 200_000_000  # on the device, for a few copies of a strip of a tile
 
 
 class Job:
@@ -37,13 +41,9 @@ class Job:
         self.passes = 1
         while model.scale > 1 and model.scale**self.passes < self.scale:
             self.passes += 1
-        if (
-            count * height * width * max(model.scale**self.passes, self.scale) ** 2
-            > MOST_PIXELS_OUT
-        ):
-            raise UpscaleError(
-                f"The job would make over {MOST_PIXELS_OUT // 10**9} gigapixels, the limit."
-            )
+        largest_factor = max(model.scale**self.passes, self.scale)
+        if count * height * width * largest_factor**2 > MOST_PIXELS_OUT:
+            raise refusal("job_too_large", most=MOST_PIXELS_OUT // 10**9)
         self.shape: Shape = (
             count,
             max(1, round(height * self.scale)),
@@ -64,11 +64,12 @@ class Job:
     def plans(self) -> str:
         return "; ".join(str(self.engine.plan(max(size))) for size in self._pass_sizes)
 
-    def key_parts(self) -> dict[str, str]:
+    def key_parts(self, path: str) -> dict[str, str]:
         splits = self.engine.runner.splits
         margin = f"; wrap {self._wrap_margin}" if self._wrap_margin else ""
         return {
             **self.engine.recipe,
+            "path": path,
             "image": self.image_digest,
             "size": f"{self.shape[2]}x{self.shape[1]}",
             "edges": self.engine.options.edges,
@@ -92,7 +93,7 @@ class Job:
         ):
             raise UpscaleError("The image has NaN or infinite pixels; an earlier step has failed.")
 
-    def build(self, source: TileSource) -> Pieces:
+    def build(self, source: TileSource) -> DevicePieces:
         frames, count, edge = self.frames, self.shape[0], self._wrap_margin
         if edge:
             frames = np.pad(frames, ((0, 0), (edge, edge), (edge, edge), (0, 0)), "wrap")
@@ -100,23 +101,31 @@ class Job:
             shape = (count, *size, self.shape[3])
             canvas = allocate(shape, np.uint16, self.engine.spill_folder, ram_share=0)
             frames = fill(canvas, stitch(grid, count, source.tiles(frames, grid)))
-        yield from self.assemble(source.tiles(frames, self.grids[-1]))
+        yield from self.assemble(source.tiles(frames, self.grids[-1], for_device=self._resizes))
 
     @property
     def tiles_before_last_pass(self) -> int:
         return len(self.tile_shapes) - len(self.grids[-1].cells) * self.shape[0]
 
-    def assemble(self, tiles: Iterator[Pixels]) -> Pieces:
+    def assemble(self, tiles: Iterator[Tensor]) -> DevicePieces:
         """The pieces of the result, from the tiles of the last pass."""
         pieces = stitch(self.grids[-1], self.shape[0], tiles)
-        factor = self.engine.model.scale**self.passes
+        if not self._resizes:
+            return pieces
+        factor, margin = self.engine.model.scale**self.passes, self._wrap_margin
         rows, columns = (
-            Axis((side + 2 * self._wrap_margin) * factor, self._wrap_margin * factor, target)
+            Axis((side + 2 * margin) * factor, margin * factor, target)
             for side, target in zip(self.frames.shape[1:3], self.shape[1:3], strict=True)
         )
-        if not self._wrap_margin and (rows.source, columns.source) == self.shape[1:3]:
-            return pieces
-        return resize(pieces, rows, columns)
+        device = self.engine.runner.device
+        device.reserve(_RESIZE_BYTES)
+        return resize(pieces, rows, columns, device.where)
+
+    @property
+    def _resizes(self) -> bool:
+        factor = self.engine.model.scale**self.passes
+        made = tuple(side * factor for side in self.frames.shape[1:3])
+        return self._wrap_margin > 0 or made != self.shape[1:3]
 
     @cached_property
     def _wrap_margin(self) -> int:

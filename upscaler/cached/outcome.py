@@ -4,6 +4,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+from ...cache_backend.reasons import Reason
 from ...cache_backend.store import Hit, Miss
 from ...cache_backend.units import format_seconds
 from ...cache_backend.writer import Write
@@ -17,7 +18,7 @@ class Outcome:
     miss: Miss | None = None  # None for a hit
     tiles: int = 0
     tiles_reused: int = 0
-    remark: str = ""
+    remarks: tuple[Reason, ...] = ()
     write: Future[Write] | None = None
     size: int = 0  # in the store
 
@@ -41,7 +42,7 @@ class Outcome:
         took = format_seconds(self.seconds)
         if self.miss is None or self.write is None:
             facts = [f"read in {took}", f"saved {format_seconds(max(self.saved_seconds, 0))}"]
-            return f"HIT → READ: {', '.join(filter(None, [*facts, self.remark]))}"
+            return f"HIT → READ: {', '.join([*facts, *map(str, self.remarks)])}"
         write = self.write.result()
         state, stored = "MISS → WRITE", f"written in {format_seconds(write.seconds)}"
         if write.failure is not None:
@@ -53,7 +54,7 @@ class Outcome:
             f"built in {took}",
             stored,
             "the stored copy was damaged" if self.miss.damaged else "",
-            self.remark,
+            *map(str, self.remarks),
         ]
         changes = "".join(f"; INVALIDATE: {change}" for change in self.miss.changes)
         return f"{state}: {', '.join(filter(None, facts))}{changes}"

@@ -6,14 +6,16 @@ from numpy.typing import DTypeLike
 
 from ...cache_backend.entries import DamagedError, Manifest
 from ...cache_backend.store import Read
-from ..pixels import Pieces
+from ..levels import DevicePieces
 from ..tiling.canvas import allocate, fill
 from .job import Job
-from .product import Keep, Meta
+from .product import Meta
 from .stored_tiles import read_tiles
 
 
 class ArrayProduct:
+    """Unlike a `Product`, it takes pieces straight from the device, which saves a copy of each."""
+
     kind = "upscale"
     key_parts: Mapping[str, str] = {}
     needs_tiles = True
@@ -22,7 +24,7 @@ class ArrayProduct:
         self._job = job
         self.frames = allocate(job.shape, dtype, job.engine.spill_folder)
 
-    def make(self, pieces: Pieces, keep: Keep) -> Meta:
+    def fill(self, pieces: DevicePieces) -> Meta:
         fill(self.frames, pieces)
         return {"shape": self._job.shape}
 

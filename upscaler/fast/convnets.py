@@ -1,56 +1,28 @@
-"""The most used convolutional architectures, Compact, ESRGAN and SPAN, in strips on a CPU.
+"""The most used convolutional architectures, Compact, ESRGAN and SPAN, in strips on a CPU."""
 
-Each equals the plain model up to rounding, and is used only where every layer is as expected.
-"""
-
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import interpolate, leaky_relu_, pixel_shuffle, pixel_unshuffle, silu
 
-from .convolve import convolve, is_plain_conv
+from .convolve import convolve
 from .strips import Box, FeatureMap, Workspace, assemble, compute_box, strips_of
-
-BoxForward = Callable[[Tensor, Box], Tensor]
-
-_RESIDUAL = 0.2
-_DENSE_LAYERS = 5
-_LETTERS = {nn.PReLU: "P", nn.LeakyReLU: "L", nn.SiLU: "I", nn.PixelShuffle: "S"}
+from .structure import RESIDUAL, Compact, Esrgan, Step, Structure
 
 
-def in_strips(model: nn.Module) -> BoxForward | None:
-    """A function from images and a box of them to that box upscaled, if the model has one."""
-    kind = f"{type(model).__module__.split('.')[0]}.{type(model).__name__}"
-    if kind not in _FORMS or getattr(model, "hyperparameters", {}).get("mode", "CNA") != "CNA":
-        return None
-    form, layers = _FORMS[kind]
-    if not re.fullmatch(layers, "".join(map(_letter, _leaves(model)))):
-        return None
-    for layer in model.modules() if form is _span else ():
+def in_strips(structure: Structure, space: Workspace) -> Callable[[Tensor, Box], Tensor]:
+    """A function from images and a box of them to that box upscaled."""
+    if isinstance(structure, Compact):
+        return partial(_compact, structure, space)
+    if isinstance(structure, Esrgan):
+        return partial(_esrgan, structure, space)
+    for layer in structure.model.modules():
         if merge_branches := getattr(layer, "update_params", None):
             merge_branches()  # SPAN itself does so again at every call
-    return partial(form, model, Workspace())
-
-
-def _letter(layer: nn.Module) -> str:
-    if is_plain_conv(layer):
-        return "C"
-    if type(layer) is nn.Upsample and (layer.scale_factor, layer.mode) == (2, "nearest"):
-        return "U"
-    return _LETTERS.get(type(layer), "?")
-
-
-def _leaves(layer: nn.Module) -> Iterator[nn.Module]:
-    """In order, and as often as each is used."""
-    children = [child for child in layer._modules.values() if child is not None]
-    if not children:
-        yield layer
-    for child in children:
-        yield from _leaves(child)
+    return partial(_span, structure.model, space)
 
 
 def _load(space: Workspace, images: Tensor) -> FeatureMap:
@@ -59,74 +31,61 @@ def _load(space: Workspace, images: Tensor) -> FeatureMap:
     return features
 
 
-def _compact(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
+def _compact(compact: Compact, space: Workspace, images: Tensor, keep: Box) -> Tensor:
     """Feature maps are kept before their activation, which saves a copy after it."""
-    *body, last = model.body
-    depth, scale = len(body) // 2, model.upscale
-    source, activation = _load(space, images), nn.Identity()
-    for at in range(depth):
-        box = keep.grown(depth - at)
-        target = space.feature_map("odd" if at % 2 else "even", last.in_channels, images, box)
+    *body, last = compact.steps
+    source, activate = _load(space, images), torch.nn.Identity().forward
+    for at, step in enumerate(body):
+        box, name = keep.grown(len(body) - at), "odd" if at % 2 else "even"
+        target = space.feature_map(name, step.conv.out_channels, images, box)
         for features, part in strips_of(source, box):
-            convolve(body[2 * at], activation(features), target[part])
-        source, activation = target, body[2 * at + 1]
+            convolve(step.conv, activate(features), target[part])
+        source, activate = target, step.activation or activate
 
     def finish(part: Box) -> Tensor:
-        detail = pixel_shuffle(convolve(last, activation(source[part.grown(1)])), scale)
-        return detail.add_(interpolate(part.of(images), scale_factor=scale))
+        detail = pixel_shuffle(convolve(last.conv, activate(source[part.grown(1)])), compact.scale)
+        return detail.add_(interpolate(part.of(images), scale_factor=compact.scale))
 
-    return assemble(keep, scale, keep.parts(), finish)
+    return assemble(keep, compact.scale, keep.parts(), finish)
 
 
-def _esrgan(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
-    shuffle = model.shuffle_factor or 1
-    first, trunk, *tail = model.model
-    *blocks, last = trunk.sub
-    wanted = keep.scaled(model.scale // shuffle)
-    images = pixel_unshuffle(images, shuffle)
-    keep = wanted.shrunk(model.scale).grown(2)  # the layers that enlarge see two pixels around
-
-    width, growth = first.out_channels, blocks[0].RDB1.conv1[0].out_channels
+def _esrgan(esrgan: Esrgan, space: Workspace, images: Tensor, keep: Box) -> Tensor:
+    wanted = keep.scaled(esrgan.zoom // esrgan.unshuffle)
+    keep = wanted.shrunk(esrgan.zoom).grown(esrgan.TAIL_RADIUS)
+    images, width = pixel_unshuffle(images, esrgan.unshuffle), esrgan.width
     shallow, skip = (space.feature_map(name, width, images) for name in ("shallow", "skip"))
-    dense = [space.feature_map(name, width + 4 * growth, images) for name in ("even", "odd")]
-    radius = 3 * _DENSE_LAYERS * len(blocks) + 1
+    source, target = (space.feature_map(it, esrgan.dense_width, images) for it in ("even", "odd"))
+    radius = sum(map(len, esrgan.blocks)) + 1
     for features, part in strips_of(_load(space, images), keep.grown(radius)):
-        convolve(first, features, shallow[part])
-    dense[0].channels(0, width).whole().copy_(shallow.whole())
-    for block in blocks:
-        skip.whole().copy_(dense[0].channels(0, width).whole())
-        for unit in (block.RDB1, block.RDB2, block.RDB3):
-            _dense_unit(
-                unit, dense[0], dense[1], keep.grown(radius), skip if unit is block.RDB3 else None
-            )
-            radius -= _DENSE_LAYERS
-            dense.reverse()
-    for features, part in strips_of(dense[0].channels(0, width), keep):
-        convolve(last, features, skip[part]).add_(shallow[part])
-
-    layers = [leaf for layer in tail for leaf in _leaves(layer)]
-    finish = partial(compute_box, layers, skip, zoom=model.scale)
+        convolve(esrgan.first.conv, features, shallow[part])
+    source.channels(0, width).whole().copy_(shallow.whole())
+    for at, block in enumerate(esrgan.blocks):
+        if at % 3 == 0:
+            skip.whole().copy_(source.channels(0, width).whole())
+        _dense_block(block, source, target, keep.grown(radius), skip if at % 3 == 2 else None)
+        source, target, radius = target, source, radius - len(block)
+    for features, part in strips_of(source.channels(0, width), keep):
+        convolve(esrgan.trunk.conv, features, skip[part]).add_(shallow[part])
+    finish = partial(compute_box, esrgan.tail, skip, zoom=esrgan.zoom)
     return assemble(wanted, 1, wanted.parts(square=True), finish)
 
 
-def _dense_unit(
-    unit: Any, source: FeatureMap, target: FeatureMap, box: Box, skip: FeatureMap | None
+def _dense_block(
+    block: list[Step], source: FeatureMap, target: FeatureMap, box: Box, skip: FeatureMap | None
 ) -> None:
-    """Each layer appends its channels to the source, in place of a concatenation."""
-    for at, (convolution, activation) in enumerate(
-        (unit.conv1, unit.conv2, unit.conv3, unit.conv4)
-    ):
-        known = convolution.in_channels
-        added = source.channels(known, known + convolution.out_channels)
+    """Each step appends its channels to the source, in place of a concatenation."""
+    *growing, last = block
+    for at, step in enumerate(growing):
+        known = step.conv.in_channels
+        added = source.channels(known, known + step.conv.out_channels)
         for features, part in strips_of(source.channels(0, known), box.grown(-at - 1)):
-            leaky_relu_(convolve(convolution, features, added[part]), activation.negative_slope)
-    (last,) = unit.conv5
-    width = last.out_channels
-    for features, part in strips_of(source, box.grown(-_DENSE_LAYERS)):
+            leaky_relu_(convolve(step.conv, features, added[part]), float(step.slope))
+    width = last.conv.out_channels
+    for features, part in strips_of(source, box.grown(-len(block))):
         out = target[part][:, :width]
-        torch.add(source[part][:, :width], convolve(last, features), alpha=_RESIDUAL, out=out)
+        torch.add(source[part][:, :width], convolve(last.conv, features), alpha=RESIDUAL, out=out)
         if skip is not None:
-            torch.add(skip[part], out, alpha=_RESIDUAL, out=out)
+            torch.add(skip[part], out, alpha=RESIDUAL, out=out)
 
 
 def _span(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
@@ -164,11 +123,3 @@ def _span(model: Any, space: Workspace, images: Tensor, keep: Box) -> Tensor:
         return pixel_shuffle(convolve(last, second[part.grown(1)]), shuffle.upscale_factor)
 
     return assemble(keep, shuffle.upscale_factor, keep.parts(), finish)
-
-
-# For each architecture, its form and the layers that this expects, spelt by `_letter`.
-_FORMS = {
-    "spandrel.SRVGGNetCompact": (_compact, "(CP)+CS"),
-    "spandrel.RRDBNet": (_esrgan, "C(((CL){4}C){3})+C(UCL)*CLC"),
-    "spandrel.SPAN": (_span, "....C((....C){3}IL){6}.....CCS"),
-}

@@ -23,15 +23,6 @@ _Filter = tuple[Tensor, Tensor | None]  # a kernel and its bias
 _ROW_FILTERS: weakref.WeakKeyDictionary[nn.Module, list[_Filter]] = weakref.WeakKeyDictionary()
 
 
-def is_plain_conv(layer: nn.Module) -> bool:
-    return (
-        type(layer) is nn.Conv2d
-        and (layer.kernel_size, layer.padding) == ((3, 3), (1, 1))
-        and (layer.stride, layer.dilation) == ((1, 1), (1, 1))
-        and (layer.groups, layer.padding_mode) == (1, "zeros")
-    )
-
-
 def convolve(layer: nn.Module, images: Tensor, out: Tensor | None = None) -> Tensor:
     """Without padding, so the result is a pixel smaller on every side."""
     assert isinstance(layer, nn.Conv2d)

@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch import Tensor
+from torch.nn.functional import leaky_relu_, pad
 
 from .convolve import ROWS, convolve, convolve_doubled
+from .structure import Step
 
 _PIXELS_PER_THREAD = 12288
 
@@ -79,6 +80,9 @@ class Workspace:
     def __init__(self) -> None:
         self._buffers: dict[str, Tensor] = {}
 
+    def clear(self) -> None:
+        self._buffers.clear()
+
     def feature_map(
         self, name: str, channels: int, window: Tensor, box: Box | None = None
     ) -> FeatureMap:
@@ -114,23 +118,22 @@ def assemble(box: Box, zoom: int, parts: Iterable[Box], make: Callable[[Box], Te
     return result
 
 
-def compute_box(layers: Sequence[nn.Module], source: FeatureMap, box: Box, zoom: int) -> Tensor:
-    """One box of what the layers make of the source. Between them they enlarge it by `zoom`."""
-    if not layers:
+def compute_box(steps: Sequence[Step], source: FeatureMap, box: Box, zoom: int) -> Tensor:
+    """One box of what the steps make of the source. Between them they enlarge it by `zoom`."""
+    if not steps:
         return source[box]
-    *earlier, layer = layers
-    if earlier and isinstance(earlier[-1], nn.Upsample):
+    *earlier, step = steps
+    if step.doubles:
         zoom //= 2
         small = box.grown(1).shrunk(2).within(source.height * zoom, source.width * zoom)
-        large = convolve_doubled(layer, compute_box(earlier[:-1], source, small, zoom))
-        return box.of(large, small.top * 2 - 1, small.left * 2 - 1)
-    if not isinstance(layer, nn.Conv2d):
-        activated: Tensor = layer(compute_box(earlier, source, box, zoom))
-        return activated
-    wanted = box.grown(1)
-    there = wanted.within(source.height * zoom, source.width * zoom)
-    images = compute_box(earlier, source, there, zoom)
-    if there != wanted:
-        top, bottom, left, right = (abs(a - b) for a, b in zip(wanted, there, strict=True))
-        images = pad(images, (left, right, top, bottom))
-    return convolve(layer, images)
+        large = convolve_doubled(step.conv, compute_box(earlier, source, small, zoom))
+        result = box.of(large, small.top * 2 - 1, small.left * 2 - 1)
+    else:
+        wanted = box.grown(1)
+        there = wanted.within(source.height * zoom, source.width * zoom)
+        images = compute_box(earlier, source, there, zoom)
+        if there != wanted:
+            top, bottom, left, right = (abs(a - b) for a, b in zip(wanted, there, strict=True))
+            images = pad(images, (left, right, top, bottom))
+        result = convolve(step.conv, images)
+    return result if step.activation is None else leaky_relu_(result, float(step.slope))

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, max_pool2d
 
 from ..options import UpscaleError
-from .network import Margins, crop
+from .paths import Margins, crop
 
 Forward = Callable[[Tensor, Margins], Tensor]
 

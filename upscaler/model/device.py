@@ -8,7 +8,13 @@ from spandrel import ImageModelDescriptor
 
 from ..options import UpscaleError
 
-DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+# Of the weights. In mixed precision, which only `auto` chooses, autocast runs layers in fp16.
+DTYPES = {
+    "fp32": torch.float32,
+    "mixed": torch.float32,
+    "fp16": torch.float16,
+    "bf16": torch.bfloat16,
+}
 # How torch words a failed allocation on GPUs, on Windows, and on other systems.
 _OUT_OF_MEMORY = ("out of memory", "not enough memory", "can't allocate memory")
 
@@ -23,6 +29,7 @@ class Device:
 
     where: torch.device
     likes_half: bool = False
+    memory: int = 0  # in all, whether free or not; 0 if that is unknown
     reserve: Callable[[int], object] = lambda size: None
     is_out_of_memory: Callable[[Exception], bool] = is_out_of_memory
 
@@ -35,11 +42,17 @@ class Device:
             where = torch.zeros(1, device=name).device
         except (RuntimeError, AssertionError, ImportError):
             raise UpscaleError(f"There is no device called {name} on this machine.") from None
-        return cls(where, likes_half=where.type != "cpu")
+        is_cuda = where.type == "cuda"
+        memory = torch.cuda.get_device_properties(where).total_memory if is_cuda else 0
+        return cls(where, likes_half=where.type != "cpu", memory=memory)
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.where.type == "cpu"
 
     def precision_for(self, model: ImageModelDescriptor, asked: str) -> str:
         if asked == "auto":
-            return "fp16" if self.likes_half and model.supports_half else "fp32"
+            return ("fp16" if model.supports_half else "mixed") if self.likes_half else "fp32"
         if not {"fp16": model.supports_half, "bf16": model.supports_bfloat16}.get(asked, True):
             name = model.architecture.name
             raise UpscaleError(f"{name} models cannot run in {asked}; set precision to auto.")

@@ -1,111 +1,109 @@
-"""A private copy of a model, on the device and in the precision and layout that it runs in."""
+"""A private copy of a model, on the device and in the precision that it runs in."""
 
 import copy
-import itertools
-from collections import OrderedDict
+import logging
 
 import torch
 from spandrel import ImageModelDescriptor
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..fast.convnets import in_strips
-from ..fast.strips import Box
-from ..fast.swin import fuse_attention
-from .device import Device
-from .identity import is_patched
+from ..fast.attention import window_groups
+from ..fast.strips import Workspace
+from .copies import copy_model
+from .device import DTYPES, Device
+from .paths import PATHS, Margins, Path, PlainPath, crop
+from .receptive_field import pattern
 
-Margins = tuple[int, int, int, int]  # top, bottom, left, right, in input pixels
+_log = logging.getLogger("encore")
+
+# How close to the plain layers a path must come on first use, as a signal-to-noise ratio in dB.
+_LEAST_DECIBELS, _LEAST_DECIBELS_IN_BF16 = 55, 40
+# Past one band of ESRGAN's tail and one block of the fused kernel, and a multiple of neither.
+_PROBE_SIZE = (140, 76)
 
 
 class Network:
-    """The model itself belongs to the host and to other nodes, and is never touched."""
+    """The model itself belongs to the host and to other nodes, and is never touched.
 
-    def __init__(self, model: ImageModelDescriptor, device: Device, dtype: torch.dtype) -> None:
-        self.scale = model.scale
-        self._original = model
-        self._device = device
-        self._dtype = dtype
-        self._arrange(torch.channels_last)
-        self._in_strips = None
-        if device.where.type == "cpu" and dtype is torch.float32 and not is_patched(model):
-            self._in_strips = in_strips(self._model.model)
-            fuse_attention(self._model.model)
+    Each call takes the first of the paths that is ready and has not been switched off.
+    """
+
+    def __init__(
+        self, model: ImageModelDescriptor, device: Device, precision: str, paths: tuple[str, ...]
+    ) -> None:
+        self.path = paths[0]  # the one that the last call took
+        self.device = device
+        self._precision = precision
+        self._model = copy.copy(model)
+        self._dtype = DTYPES[precision]
+        self._space = Workspace()
+        self._layout = torch.channels_last
+        self._plain = self._copy()
+        self._names = list(paths[:-1])
+        self._paths: dict[str, Path] = {}
+        self._checked: set[str] = set()
 
     def __call__(self, images: Tensor, margins: Margins) -> Tensor:
-        """Upscale (B, C, H, W) in 0..1 and drop the margins. What overflowed comes out as NaN."""
-        height, width = images.shape[2:]
-        if self._in_strips is not None and self._original.size_requirements.check(width, height):
-            keep = Box(margins[0], height - margins[1], margins[2], width - margins[3])
-            return self._in_strips(images, keep).clamp_(0, 1)
+        """Upscales (B, C, H, W) in 0..1 and drops the margins. What overflowed comes out as NaN."""
+        for name in list(self._names):
+            try:
+                if (path := self._ready_path(name)) is not None:
+                    self.path = name
+                    return path(images, margins)
+            except Exception as error:  # whatever fails here, the model's own layers may not
+                if self.device.is_out_of_memory(error):
+                    raise
+                self._switch_off(name, f"{type(error).__name__}: {error}".strip().splitlines()[0])
+        self.path = "plain"
         return self.plainly(images, margins)
 
-    def plainly(self, images: Tensor, margins: Margins) -> Tensor:
+    def plainly(self, images: Tensor, margins: Margins = (0, 0, 0, 0)) -> Tensor:
         """The same by the model's own layers, in which a NaN spreads no farther than they look."""
         try:
-            result = self._run(images)
+            return crop(self._plain.run(images), margins, self._model.scale)
         except RuntimeError as error:
-            if self._layout is not torch.channels_last or self._device.is_out_of_memory(error):
+            if self._layout is not torch.channels_last or self.device.is_out_of_memory(error):
                 raise
-            # Some architectures take views that only the default layout allows.
-            self._arrange(torch.contiguous_format)
-            result = self._run(images)
-        return crop(result, margins, self.scale)
+        # Some architectures take views that only the default layout allows.
+        self._layout = torch.contiguous_format
+        self._plain = self._copy()
+        return self.plainly(images, margins)
 
-    def _run(self, images: Tensor) -> Tensor:
-        # Always a copy: some architectures scale their input in place.
-        where = self._device.where
-        images = images.to(where, self._dtype, copy=True, memory_format=self._layout)
-        result: Tensor = self._model(images)
-        return result
+    def release(self) -> None:
+        """Frees the memory that is reused from tile to tile. The weights stay for the next job."""
+        self._space.clear()
+        window_groups.cache_clear()
 
-    def _arrange(self, layout: torch.memory_format) -> None:
-        self._layout = layout
-        module = self._copy(self._original.model, {})
-        if self._dtype is not torch.float32:
-            module._forward_hooks = OrderedDict(module._forward_hooks)
-            module.register_forward_hook(_expose_overflow)
-        self._model = copy.copy(self._original)
-        self._model._model = module
+    def _copy(self) -> PlainPath:
+        private = copy_model(self._model, self.device.where, self._dtype, self._layout)
+        return PlainPath(private, self._dtype, self._layout)
 
-    def _copy(self, layer: nn.Module, copies: dict[nn.Module, nn.Module]) -> nn.Module:
-        """Not deepcopy: the host hangs device handles on a model, and those cannot be copied."""
-        if layer not in copies:
-            twin = copies[layer] = object.__new__(type(layer))
-            vars(twin).update(
-                vars(layer),
-                training=False,
-                _parameters={
-                    name: None if tensor is None else nn.Parameter(self._move(tensor), False)
-                    for name, tensor in layer._parameters.items()
-                },
-                _buffers={
-                    name: None if tensor is None else self._move(tensor)
-                    for name, tensor in layer._buffers.items()
-                },
-                _modules={
-                    name: None if child is None else self._copy(child, copies)
-                    for name, child in layer._modules.items()
-                },
-            )
-        return copies[layer]
+    def _ready_path(self, name: str) -> Path | None:
+        if name not in self._paths:
+            self._paths[name] = PATHS[name](self._plain, self.device, self._space)
+        path = self._paths[name]
+        if not path.is_ready():
+            return None
+        if path.needs_check and name not in self._checked:
+            decibels = self._compare(path)
+            least = _LEAST_DECIBELS_IN_BF16 if self._precision == "bf16" else _LEAST_DECIBELS
+            if not decibels >= least:  # NaN fails too
+                self._switch_off(name, f"it is {decibels:.0f} dB from them, not {least}")
+                return None
+            self._checked.add(name)
+        return path
 
-    def _move(self, tensor: Tensor) -> Tensor:
-        dtype = self._dtype if tensor.is_floating_point() else tensor.dtype
-        layout = self._layout if tensor.ndim == 4 else torch.preserve_format
-        return tensor.detach().to(self._device.where, dtype, copy=True, memory_format=layout)
+    def _compare(self, path: Path) -> float:
+        image = pattern(self._model.input_channels, *_PROBE_SIZE, finest=1)
+        images = torch.cat([image, image.flip(3)][: path.probe_frames]).to(self.device.where)
+        error = self.plainly(images).float() - path(images, (0, 0, 0, 0)).float()
+        return float(error.square().mean().log10() * -10)
 
-
-def crop(images: Tensor, margins: Margins, scale: int) -> Tensor:
-    top, bottom, left, right = (margin * scale for margin in margins)
-    return images[..., top : images.shape[-2] - bottom, left : images.shape[-1] - right]
-
-
-def weight_count(model: ImageModelDescriptor) -> int:
-    tensors = itertools.chain(model.model.parameters(), model.model.buffers())
-    return sum(tensor.numel() for tensor in tensors)
-
-
-def _expose_overflow(layer: nn.Module, inputs: object, output: object) -> object:
-    """spandrel clamps its result, which would pass an infinity off as black or white."""
-    nan = torch.nan
-    return output.nan_to_num(nan, nan, nan) if isinstance(output, Tensor) else output
+    def _switch_off(self, name: str, cause: str) -> None:
+        self._names.remove(name)
+        self._paths.pop(name, None)
+        architecture = self._model.architecture.name
+        _log.warning(
+            'Encore: the "%s" path is off for this %s model, in favour of its own layers: %s',
+            *(name, architecture, cause),
+        )

@@ -30,7 +30,7 @@ def measure_field(forward: Forward, channels: int, scale: int) -> ReceptiveField
 def _exact_radius(forward: Forward, channels: int, scale: int) -> int | None:
     """A NaN spreads to every pixel that depends on it, however faintly."""
     centre = _FARTHEST_EXACT + 1
-    image = _pattern(channels, 2 * centre + 1, 2 * centre + 1)
+    image = pattern(channels, 2 * centre + 1, 2 * centre + 1)
     image[..., centre, centre] = torch.nan
     touched = forward(image)[0].isnan().any(0).nonzero().cpu() // scale - centre
     if not len(touched):
@@ -42,7 +42,7 @@ def _exact_radius(forward: Forward, channels: int, scale: int) -> int | None:
 
 def _fading_field(forward: Forward, channels: int, scale: int) -> ReceptiveField:
     """The usual radius is enough if, that far from a cut, its error has fallen by 15 dB."""
-    image = _pattern(channels, 32, 128)
+    image = pattern(channels, 32, 128)
     whole, cut = forward(image.clone()).float(), forward(image[..., :64].clone()).float()
     by_column = (whole[..., : 64 * scale] - cut).square().mean((0, 1, 2)).flip(0)
     error = by_column.view(-1, _STEP * scale).mean(1).tolist()
@@ -52,11 +52,11 @@ def _fading_field(forward: Forward, channels: int, scale: int) -> ReceptiveField
     return _WIDE_FIELD if is_far else USUAL_FIELD
 
 
-def _pattern(channels: int, height: int, width: int) -> Tensor:
+def pattern(channels: int, height: int, width: int, finest: int = 2) -> Tensor:
     """Noise with more weight on coarse detail, as in a photo."""
     random = np.random.RandomState(0)  # this generator's stream is frozen across numpy versions
     image = torch.full((1, channels, height, width), 0.5)
-    for grain in (2, 4, 8, 16, 32):
+    for grain in (size for size in (1, 2, 4, 8, 16, 32) if size >= finest):
         noise = random.rand(1, channels, height // grain + 2, width // grain + 2) - 0.5
         smooth = torch.nn.functional.interpolate(
             torch.from_numpy(noise).float(), (height, width), mode="bilinear"

@@ -2,31 +2,38 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
+from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from spandrel import ImageModelDescriptor
+from torch import Tensor
 
+from ..levels import copy_home, quantise
 from ..options import UpscaleError
-from ..pixels import WHITE, Pixels, to_float
-from ..tiling.canvas import fill
+from ..pixels import Frames, to_floats
 from ..tiling.plan import USUAL_FIELD, ReceptiveField, plan_for
 from ..tiling.stitch import stitch
 from .channels import output_channels, run_on_any
-from .device import DTYPES, Device
-from .network import Margins, Network, weight_count
+from .device import Device
+from .memory import MemoryNeeds
+from .network import Network
+from .paths import Margins
+from .prepared import prepare
 from .receptive_field import measure_field
 
-# How many full tiles go in one batch, in half precision. spandrel promises batches for no
-# architecture, and some do fail on them, so only those known to be safe are listed.
-BATCHES: dict[str, dict[str, int]] = {"cpu": {}, "gpu": {"Compact": 4, "SPAN": 4, "ESRGAN": 2}}
-_FULL_TILE = 608 * 608
-_LARGEST_BATCH = 16
 _SMALLEST_PART = 48
-# Activations per output pixel: three layers of 64 channels, as in the last stage of an RRDB.
-_VALUES_PER_PIXEL = 192
+SEVERAL_PATHS = "several"
+
+
+class Tiles(NamedTuple):
+    levels: list[Tensor]  # of each window
+    path: str
+
+
+def path_name(paths: set[str]) -> str:
+    """A job changes its path midway if the fused kernel becomes ready, or a path fails."""
+    return next(iter(paths)) if len(paths) == 1 else SEVERAL_PATHS
 
 
 class Runner:
@@ -34,63 +41,80 @@ class Runner:
 
     def __init__(self, model: ImageModelDescriptor, device: Device, precision: str) -> None:
         self.model = model
+        self.prepared = prepare(model)
         self.device = device
         self.precision = precision
+        self.needs = MemoryNeeds(model, self.prepared, device, precision)
         self.splits = 0
-        batch = BATCHES["cpu" if device.where.type == "cpu" else "gpu"].get(
-            model.architecture.id, 0
-        )
-        self._batch_pixels = batch * _FULL_TILE * 2 // DTYPES[precision].itemsize
+        self._may_batch = True
         self._reserved = 0
         self._networks: dict[str, Network] = {}
+        self._paths_taken: set[str] = set()
 
-    def batch_size(self, height: int, width: int) -> int:
-        return max(1, min(self._batch_pixels // (height * width), _LARGEST_BATCH))
+    @cached_property
+    def paths(self) -> tuple[str, ...]:
+        """What the path of a tile or a job can be called, with the likeliest first."""
+        paths = self.prepared.paths(self.device, self.precision)
+        return (*paths, SEVERAL_PATHS) if len(paths) > 1 else paths
 
     @cached_property
     def receptive_field(self) -> ReceptiveField:
-        self._reserve(128 * 128)
-        with torch.inference_mode():
-            whole = partial(self._forward, margins=(0, 0, 0, 0), plainly=True)
-            return measure_field(whole, self.model.input_channels, self.model.scale)
+        self._reserve(1, 160, 160)
+        # Winograd's method spreads a NaN farther than the model looks.
+        plainly = self.prepared.structure is not None
 
-    def run(self, windows: Sequence[NDArray[np.generic]], margins: Margins) -> list[Pixels]:
-        """Upscale windows of one shape. Short of memory: one at a time, then in smaller parts."""
+        def forward(image: Tensor) -> Tensor:
+            return self._forward(image.to(self.device.where), (0, 0, 0, 0), plainly=plainly)
+
+        with torch.inference_mode():
+            return measure_field(forward, self.model.input_channels, self.model.scale)
+
+    def batch_size(self, height: int, width: int) -> int:
+        return self.needs.batch_size(height, width) if self._may_batch else 1
+
+    def run(self, windows: Sequence[Frames], margins: Margins) -> Tiles:
+        """Upscales windows of one shape. Short of memory: one at a time, then in smaller parts."""
         while True:
+            self._paths_taken.clear()
             try:
-                if self.splits:
-                    return [self._run_in_parts(window, margins) for window in windows]
-                size = self.batch_size(*windows[0].shape[:2])
-                batches = (windows[at : at + size] for at in range(0, len(windows), size))
-                return [tile for batch in batches for tile in self._run_batch(batch, margins)]
+                return Tiles(self._attempt(windows, margins), path_name(self._paths_taken))
             except Exception as error:
                 if not self.device.is_out_of_memory(error):
                     raise
             # Outside the handler, whose traceback would keep the failed attempt's memory alive.
-            if len(windows) > 1 and self._batch_pixels:
-                self._batch_pixels = 0
+            if len(windows) > 1 and self._may_batch:
+                self._may_batch = False
             elif self._part_size(windows[0], self.splits) > _SMALLEST_PART:
                 self.splits += 1
             else:
                 raise UpscaleError(f"{self.device.where} is out of memory, even for small tiles.")
 
-    def _run_batch(self, windows: Sequence[NDArray[np.generic]], margins: Margins) -> list[Pixels]:
-        self._reserve(len(windows) * windows[0].shape[0] * windows[0].shape[1])
-        with torch.inference_mode():
-            stacked = torch.from_numpy(np.stack([to_float(window) for window in windows]))
-            images = stacked.to(self.device.where).permute(0, 3, 1, 2)
-            result = run_on_any(self._forward, self.model, images, margins).float()
-            for at in result.sum((1, 2, 3)).isnan().nonzero().flatten().tolist():
-                result[at] = self._redo_in_fp32(images[at : at + 1], margins)
-            # Quantised where it was made, which halves the bytes to copy. Not every device has
-            # uint16, so the values travel as the int16 with the same bits.
-            levels = result.permute(0, 2, 3, 1).clamp_(0, 1).mul_(WHITE).round_().to(torch.int32)
-            bits = levels.to(torch.int16, memory_format=torch.contiguous_format).cpu()
-        return list(bits.numpy().view(np.uint16))
+    def release(self) -> None:
+        """Ends a job, after which other work may take the memory that was reserved for it."""
+        self._reserved = 0
+        for network in self._networks.values():
+            network.release()
 
-    def _forward(
-        self, images: torch.Tensor, margins: Margins, *, plainly: bool = False
-    ) -> torch.Tensor:
+    @torch.inference_mode()
+    def _attempt(self, windows: Sequence[Frames], margins: Margins) -> list[Tensor]:
+        if self.splits:
+            return [self._run_in_parts(window, margins) for window in windows]
+        size = self.batch_size(*windows[0].shape[:2])
+        batches = (windows[at : at + size] for at in range(0, len(windows), size))
+        return [tile for batch in batches for tile in self._run_batch(batch, margins)]
+
+    def _run_batch(self, windows: Sequence[Frames], margins: Margins) -> list[Tensor]:
+        self._reserve(len(windows), *windows[0].shape[:2])
+        images = torch.from_numpy(to_floats(windows)).to(self.device.where).permute(0, 3, 1, 2)
+        results = list(run_on_any(self._forward, self.model, images, margins))
+        self._paths_taken.add(self._network(self.precision).path)
+        # This is the one point at which a batch waits for the GPU.
+        sums = torch.stack([result.sum(dtype=torch.float32) for result in results]).tolist()
+        for at in (at for at, total in enumerate(sums) if math.isnan(total)):
+            results[at] = self._redo_in_fp32(images[at : at + 1], margins)
+        return [quantise(result.permute(1, 2, 0)) for result in results]
+
+    def _forward(self, images: Tensor, margins: Margins, *, plainly: bool = False) -> Tensor:
         network = self._network(self.precision)
         try:
             return (network.plainly if plainly else network)(images, margins)
@@ -101,38 +125,41 @@ class Runner:
         self._networks[self.precision] = self._network("fp32")
         return self._forward(images, margins, plainly=plainly)
 
-    def _redo_in_fp32(self, image: torch.Tensor, margins: Margins) -> torch.Tensor:
+    def _redo_in_fp32(self, image: Tensor, margins: Margins) -> Tensor:
         result = run_on_any(self._network("fp32"), self.model, image, margins)[0]
         if result.isnan().any():
             raise UpscaleError("The model gives NaN even in fp32; its file is probably damaged.")
         return result
 
-    def _run_in_parts(self, window: NDArray[np.generic], margins: Margins) -> Pixels:
+    def _run_in_parts(self, window: Frames, margins: Margins) -> Tensor:
+        """The parts are put together in main memory, since the device is short of its own."""
         height, width, channels = window.shape
         scale = self.model.scale
-        grid = plan_for(self._part_size(window, self.splits), USUAL_FIELD).grid(
-            height, width, scale
-        )
+        plan = plan_for(self._part_size(window, self.splits), USUAL_FIELD)
+        grid = plan.grid(height, width, scale)
         parts = (
             self._run_batch([window[rows.read, columns.read]], rows.margins + columns.margins)[0]
             for rows, columns in grid.cells
         )
-        shape = (1, height * scale, width * scale, output_channels(self.model, channels))
-        whole = fill(np.empty(shape, np.uint16), stitch(grid, 1, parts))[0]
+        height, width = height * scale, width * scale
+        whole = torch.empty(height, width, output_channels(self.model, channels), dtype=torch.int16)
+        for _, y, x, levels in stitch(grid, 1, parts):
+            copy_home(levels, whole[y : y + levels.shape[0], x : x + levels.shape[1]])
         top, bottom, left, right = (margin * scale for margin in margins)
-        return np.ascontiguousarray(whole[top : shape[1] - bottom, left : shape[2] - right])
+        return whole[top : height - bottom, left : width - right].contiguous()
 
     @staticmethod
-    def _part_size(window: NDArray[np.generic], splits: int) -> int:
+    def _part_size(window: Frames, splits: int) -> int:
         return max(math.ceil(max(window.shape[:2]) / 2**splits / 16) * 16, _SMALLEST_PART)
 
     def _network(self, precision: str) -> Network:
         if precision not in self._networks:
-            self._networks[precision] = Network(self.model, self.device, DTYPES[precision])
+            keep = precision == self.precision
+            network = self.prepared.network(self.model, self.device, precision, keep=keep)
+            self._networks[precision] = network
         return self._networks[precision]
 
-    def _reserve(self, pixels: int) -> None:
-        if pixels > self._reserved:
-            self._reserved = pixels
-            values = weight_count(self.model) + pixels * self.model.scale**2 * _VALUES_PER_PIXEL
-            self.device.reserve(values * DTYPES[self.precision].itemsize)
+    def _reserve(self, frames: int, height: int, width: int) -> None:
+        if (size := self.needs.bytes_for(frames, height, width)) > self._reserved:
+            self._reserved = size
+            self.device.reserve(size)

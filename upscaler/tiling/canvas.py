@@ -3,7 +3,6 @@
 import math
 import mmap
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +11,11 @@ from numpy.typing import DTypeLike
 
 from ...cache_backend import machine
 from ...cache_backend.units import format_size
+from ..levels import DevicePieces, copy_home
 from ..options import UpscaleError
-from ..pixels import Frames, Pieces, Shape, paint
+from ..pixels import Frames, Shape
 
 _ALWAYS_FITS = 64_000_000
-_MOST_THREADS = 8
-_WORTH_SHARING = 500_000
 
 
 def allocate(
@@ -26,9 +24,8 @@ def allocate(
     """By default half of the free RAM is the limit, since the next node will want a copy."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size <= _ALWAYS_FITS or size <= machine.free_memory() * ram_share:
-        # From torch, as the host's own tensors are. numpy would ask for huge pages, which on
-        # virtual machines that hand idle memory back are several times slower to touch.
-        return torch.empty(size, dtype=torch.uint8).numpy().view(dtype).reshape(shape)
+        # numpy asks for huge pages, which are several times quicker to touch than torch's.
+        return np.empty(shape, dtype)
     folder = spill_folder or Path(tempfile.gettempdir())
     if size > machine.free_space(folder):
         raise UpscaleError(f"The job needs {format_size(size)} in {folder}, more than is free.")
@@ -45,18 +42,12 @@ def page_out(frames: Frames) -> None:
         frames.base.madvise(mmap.MADV_DONTNEED)
 
 
-def fill(canvas: Frames, pieces: Pieces) -> Frames:
-    """Most of the time goes into touching new memory, which threads can share."""
-    threads = min(torch.get_num_threads(), _MOST_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
-        for frame, top, left, pixels in pieces:
-            step = math.ceil(len(pixels) / (threads if pixels.size > _WORTH_SHARING else 1))
-            shares = [
-                pool.submit(paint, canvas[frame], top + at, left, pixels[at : at + step])
-                for at in range(step, len(pixels), step)
-            ]
-            paint(canvas[frame], top, left, pixels[:step])
-            for share in shares:
-                share.result()
-            page_out(canvas)
+def fill(canvas: Frames, pieces: DevicePieces) -> Frames:
+    """The canvas holds floats, or 16-bit levels."""
+    whole = torch.from_numpy(canvas)
+    for frame, top, left, levels in pieces:
+        height, width, _ = levels.shape
+        copy_home(levels, whole[frame, top : top + height, left : left + width])
+        del levels  # so that it is not kept while the model makes the next tile
+        page_out(canvas)
     return canvas

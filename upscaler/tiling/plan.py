@@ -1,4 +1,4 @@
-"""The plan: how an image is cut. It follows from the model and the kind of device alone."""
+"""The plan: how an image is cut. It follows from the model and the device alone."""
 
 import math
 from collections.abc import Callable
@@ -10,9 +10,7 @@ from spandrel import ImageModelDescriptor, ModelTiling
 from ..options import Options, check_overlap
 from .grid import Grid, spans
 
-# On a CPU small tiles stay in cache; a GPU needs large ones to be kept busy.
-_CPU_TILE = 256
-_GPU_TILE = 512
+_CPU_TILE = 256  # small tiles stay in the processor's cache
 # The stock node leaves a side of this length whole, and Encore adds no seam where it has none.
 _UNCUT = 512
 # Models that were trained at one size, such as face restorers, are given exactly that size.
@@ -59,16 +57,17 @@ def plan_for(tile: int, field: ReceptiveField, overlap: int = -1, uncut: int = 0
 
 def choose_plan(
     model: ImageModelDescriptor,
-    device_type: str,
+    gpu_tile: int | None,
     options: Options,
     longest_side: int,
     measure_field: Callable[[], ReceptiveField],
 ) -> Plan:
-    """`measure_field` runs the model, so it is not called for an image that needs no cut."""
+    """`gpu_tile` is the size that a GPU's memory allows, or None for a CPU.
+
+    `measure_field` runs the model, so it is not called for an image that needs no cut.
+    """
     requirements = model.size_requirements
-    tile = _CPU_TILE if device_type == "cpu" else _GPU_TILE
-    if model.tiling is ModelTiling.DISCOURAGED:
-        tile *= 2
+    tile = gpu_tile or _CPU_TILE * (2 if model.tiling is ModelTiling.DISCOURAGED else 1)
     uncut = options.tile or max(tile, _UNCUT)
     if longest_side <= uncut or (model.tiling is ModelTiling.INTERNAL and not options.tile):
         return Plan(longest_side, 0, 0, longest_side)

@@ -5,14 +5,13 @@ model made never has to exist, not even one band of it.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..pixels import WHITE, Piece, Pieces
+from ..levels import DevicePiece, DevicePieces, as_numbers, round_into
 
 LOBES = 3
 _BLOCK = 48  # outputs to one matrix product; the matrix is dense, so larger blocks waste work
@@ -46,7 +45,7 @@ class Axis:
         count = math.floor((available - self.margin - self._support - 1) / self._step - 0.5) + 1
         return min(max(count, 0), self.target)
 
-    def weights(self, start: int, stop: int) -> tuple[int, Tensor]:
+    def weights(self, start: int, stop: int, like: Tensor) -> tuple[int, Tensor]:
         """The first pixel that these outputs read, and their weights from there on."""
         if (start, stop) not in self._weights:
             centres = self.margin + (np.arange(start, stop) + 0.5) * self._step
@@ -55,7 +54,10 @@ class Axis:
             x = (taps + 0.5 - centres[:, None]) / max(self._step, 1)
             weights = np.sinc(x) * np.sinc(x / LOBES) * (np.abs(x) < LOBES)
             weights /= weights.sum(1, keepdims=True)
-            self._weights[start, stop] = first, torch.from_numpy(weights).float()
+            self._weights[start, stop] = (
+                first,
+                torch.from_numpy(weights).to(like.dtype).to(like.device),
+            )
         return self._weights[start, stop]
 
 
@@ -73,7 +75,7 @@ class _Stream:
         ready = self._axis.ready(self._start + len(lines))
         result = lines.new_empty(ready - self.done, *lines.shape[1:])
         for start in range(self.done, ready, _BLOCK):
-            first, weights = self._axis.weights(start, min(start + _BLOCK, ready))
+            first, weights = self._axis.weights(start, min(start + _BLOCK, ready), lines)
             source = lines[first - self._start :][: weights.shape[1]]
             target = result[start - self.done :][: len(weights)]
             torch.mm(weights, source.flatten(1), out=target.flatten(1))
@@ -82,13 +84,16 @@ class _Stream:
         return result
 
 
-def _narrowed(pieces: Pieces) -> Pieces:
-    for frame, top, left, pixels in pieces:
-        for at in range(0, pixels.shape[1], _COLUMNS):
-            yield Piece(frame, top, left + at, pixels[:, at : at + _COLUMNS])
+def _narrowed(pieces: DevicePieces) -> DevicePieces:
+    for frame, top, left, levels in pieces:
+        for at in range(0, levels.shape[1], _COLUMNS):
+            yield DevicePiece(frame, top, left + at, levels[:, at : at + _COLUMNS])
 
 
-def resize(pieces: Pieces, rows: Axis, columns: Axis) -> Iterator[Piece]:
+def resize(pieces: DevicePieces, rows: Axis, columns: Axis, where: torch.device) -> DevicePieces:
+    """Works on the given device wherever the pieces are, so a hit has the bits of its miss."""
+    # Any node may have switched CUDA's fp32 products to TF32, which has too few bits for this.
+    dtype = torch.float64 if where.type == "cuda" else torch.float32
     downward: dict[int, _Stream] = {}
     for piece in _narrowed(pieces):
         if piece.top == 0:
@@ -96,8 +101,8 @@ def resize(pieces: Pieces, rows: Axis, columns: Axis) -> Iterator[Piece]:
         if piece.left == 0:
             across = _Stream(columns)
         top, left = downward[piece.left].done, across.done
-        has_alpha = piece.pixels.shape[2] in (2, 4)
-        pixels = torch.from_numpy(piece.pixels.astype(np.float32))
+        has_alpha = piece.levels.shape[2] in (2, 4)
+        pixels = as_numbers(piece.levels.to(where), dtype)
         if has_alpha:  # weighted by alpha, so that no invisible colour leaks into a visible pixel
             pixels[..., :-1] *= pixels[..., -1:]
         pixels = downward[piece.left].feed(pixels)
@@ -105,5 +110,5 @@ def resize(pieces: Pieces, rows: Axis, columns: Axis) -> Iterator[Piece]:
         if has_alpha:
             pixels[..., :-1] /= pixels[..., -1:].clamp(min=0.5)
         if pixels.numel():
-            whole = pixels.clamp_(0, WHITE).round_().to(torch.uint16).contiguous()
-            yield Piece(piece.frame, top, left, whole.numpy())
+            levels = pixels.new_empty(pixels.shape, dtype=torch.int16)
+            yield DevicePiece(piece.frame, top, left, round_into(levels, pixels))
