@@ -26,6 +26,7 @@ _FIELDS = (
     *("stale", "parts"),
 )
 _NEIGHBOURS = 200
+_MOST_WORDS = 20
 _DAYS = 14
 
 
@@ -74,14 +75,15 @@ def stats_text(report: Mapping[str, Any]) -> str:
 def entries(
     store: Store, *, search: str = "", order: str = "used", limit: int = 50, offset: int = 0
 ) -> list[dict[str, Any]]:
+    """Those whose label has every word of the search."""
+    words = ["%" + re.sub("[%_!]", r"!\g<0>", word) + "%" for word in search.split()[:_MOST_WORDS]]
+    matches = " AND label LIKE ? ESCAPE '!'" * len(words)
     with store.disk.database.reading(report=True) as db:
         return _select(
             db,
             "id IN (SELECT id FROM entries INDEXED BY entries_by_use WHERE seal IS NOT NULL"
-            f" AND (?1 = '' OR label LIKE ?2 ESCAPE '!')"
-            f" ORDER BY {ORDERS[order]} LIMIT ?3 OFFSET ?4)"
-            f" ORDER BY {ORDERS[order]}",
-            (search, "%" + re.sub("[%_!]", r"!\g<0>", search) + "%", limit, offset),
+            f"{matches} ORDER BY {ORDERS[order]} LIMIT ? OFFSET ?) ORDER BY {ORDERS[order]}",
+            (*words, limit, offset),
         )
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from comfy_api.latest import io
+from comfy_execution.utils import get_executing_context
 
 from ..host.http import overview
 from .base import EncoreNode
@@ -35,5 +36,7 @@ class EncoreCacheStats(EncoreNode):
 
     @classmethod
     def execute(cls, after: Any = None) -> io.NodeOutput:
+        # Where Encore does not follow the executor, this is how the page hears of the prompt.
+        cls.runtime.record_of(get_executing_context().prompt_id).publish_if_unfollowed()
         text, data = overview.text_and_json(cls.runtime)
         return io.NodeOutput(text, data, ui={"text": [text]})

@@ -6,7 +6,7 @@ export function element(tag, attributes = {}, ...children) {
     if (name.startsWith("on")) made.addEventListener(name.slice(2), value);
     else if (value !== false && value != null) made.setAttribute(name, value === true ? "" : value);
   }
-  made.append(...children.flat().filter((child) => child || child === 0));
+  made.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return made;
 }
 
@@ -22,6 +22,11 @@ export function iconButton(icon, label, onclick, attributes = {}) {
 /** Replace a container's children, and keep the keyboard's place in it. */
 export function refill(container, ...children) {
   const place = container.contains(document.activeElement) && document.activeElement.dataset.focus;
-  container.replaceChildren(...children.flat().filter(Boolean));
+  container.replaceChildren(...children.flat(Infinity).filter(Boolean));
   if (place) container.querySelector(`[data-focus="${CSS.escape(place)}"]`)?.focus();
+}
+
+/** A label and its value on one line. */
+export function fact(label, value, tooltip) {
+  return element("div", { class: "encore-fact", title: tooltip }, element("span", {}, label), element("span", {}, value));
 }

@@ -1,9 +1,9 @@
-// Translation and number formats. The English text is the key, in locales/<language>/main.json.
+// Translation and number formats. A label's English text is its key in locales/<language>/main.json.
+// Reasons have codes, and the other files in that folder word them.
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 
 let catalogues = {};
-
 let reasons = {};
 
 export async function loadWords() {
@@ -36,19 +36,7 @@ const fill = (template, values) => template.replace(/\{(\d)\}/g, (_, at) => valu
 
 export const t = (text, ...values) => fill(catalogue()[text] ?? text, values);
 
-/** Translate a sentence that the server put together, clause by clause. */
-export function translate(text) {
-  const words = catalogue();
-  if (Object.hasOwn(words, text)) return words[text];
-  if (text.includes("; ")) return text.split("; ").map(translate).join(words["; "] ?? "; ");
-  for (const [english, local] of Object.entries(words)) {
-    if (!english.includes("{0}")) continue;
-    const pattern = english.replace(/[.*+?^$()|[\]\\]/g, "\\$&").replace(/\{\d\}/g, "(.+?)");
-    const found = text.match(new RegExp(`^${pattern}$`));
-    if (found) return fill(local, found.slice(1).map(translate));
-  }
-  return text;
-}
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function duration(seconds) {
   seconds = Math.max(seconds, 0);
@@ -62,8 +50,10 @@ export function size(bytes) {
   return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "KB", "MB", "GB", "TB"][power]}`;
 }
 
+export const pixels = ([width, height]) => `${width} × ${height}`;
+
 export const count = (number) => number.toLocaleString(language());
 
-export function moment(seconds, style = { dateStyle: "short", timeStyle: "short" }) {
+export function moment(seconds, style = { dateStyle: "medium", timeStyle: "short" }) {
   return new Date(seconds * 1000).toLocaleString(language(), style);
 }

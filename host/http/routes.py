@@ -1,35 +1,27 @@
 """The HTTP routes. Each runs on a thread, so that the server's loop never waits for the disk."""
 
 import asyncio
-import re
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from aiohttp import web
-from comfy.cli_args import args
 from server import PromptServer
 
-from ...cache_backend import reasons, reports
-from ...cache_backend.keys import digest_json
+from ...cache_backend import reasons
 from ...cache_backend.local import maintenance
 from ...cache_backend.local.database import FAILURES
+from ...cache_backend.reasons import Reason
+from ...cache_backend.settings import BadValue
 from ..runtime import Runtime
-from . import overview
-from .actions import JOBS, Actions
+from . import examples, overview
+from .actions import Actions
+from .forecast import forecast
+from .given import Given, Handler, Refusal, field
+from .results import Results
 
-T = TypeVar("T")
-Given = Mapping[str, Any]
-Handler = Callable[[Given], object]
+__all__ = ["Given", "Handler", "Refusal", "StoreRoutes", "add_routes"]
 
 _LARGEST_BODY = 1_000_000
-_LARGEST_PAGE = 200
-_NO_SUCH_ENTRY = "There is no entry with that key."
-
-
-class Refusal(Exception):
-    def __init__(self, status: int, sentence: str) -> None:
-        super().__init__(sentence)
-        self.status = status
 
 
 def add_routes(
@@ -49,16 +41,24 @@ def _served(handle: Handler, runtime: Runtime) -> Callable[[web.Request], Any]:
             given = await _body(request) if request.method == "POST" else request.query
             answer = await asyncio.to_thread(handle, given)
         except Refusal as refusal:
-            return web.json_response({"error": str(refusal)}, status=refusal.status)
-        except ValueError as error:
-            return web.json_response({"error": str(error)}, status=400)
+            return _refuse(refusal.status, refusal, refusal.reason)
+        except BadValue as error:  # the dialog shows the cause under its own label for the setting
+            return _refuse(400, error, error.problem.reason)
+        except (ValueError, OverflowError) as error:
+            return _refuse(400, error, getattr(error, "reason", None))
         except FAILURES as error:
-            return web.json_response({"error": f"The store cannot be used: {error}."}, status=503)
+            return _refuse(503, reason := overview.unusable(error), reason)
         if request.method == "POST":
             runtime.announce_change()
         return answer if isinstance(answer, web.Response) else web.json_response(answer or {})
 
     return serve
+
+
+def _refuse(status: int, sentence: object, reason: object) -> web.Response:
+    """A script reads the sentence. The page words the reason in its user's language."""
+    coded = {"reason": reason.to_json()} if isinstance(reason, Reason) else {}
+    return web.json_response({"error": str(sentence), **coded}, status=status)
 
 
 async def _body(request: web.Request) -> Given:
@@ -76,105 +76,40 @@ async def _body(request: web.Request) -> Given:
     return body
 
 
-def _field(given: Given, name: str, kind: type[T]) -> T:
-    if not isinstance(value := given.get(name), kind):
-        raise ValueError(f"{name} must be {'true or false' if kind is bool else 'a string'}.")
-    return value
-
-
-def _key(given: Given) -> str:
-    if not re.fullmatch(r"[0-9a-f]{32}", key := _field(given, "key", str)):
-        raise ValueError("key must be 32 hexadecimal digits.")
-    return key
-
-
-def _number(given: Given, name: str, default: int, most: int) -> int:
-    text = given.get(name, str(default))
-    if not re.fullmatch(r"[0-9]{1,10}", text) or int(text) > most:
-        raise ValueError(f"{name} must be a whole number from 0 to {most}.")
-    return int(text)
-
-
-def _shown(run: Mapping[str, Any]) -> dict[str, Any]:
-    """A run without what is recorded only to compare it with later ones."""
-    seen = (node for node in run["nodes"] if not node.get("unseen"))
-    nodes = [{n: node[n] for n in node if n not in ("parts", "inputs")} for node in seen]
-    return {**{name: run.get(name) for name in ("id", "started", "workflow")}, "nodes": nodes}
-
-
 class StoreRoutes:
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
         self._actions = actions = Actions(runtime)
+        results = Results(runtime)
         self.reads: dict[str, Handler] = {
             "stats": lambda _: {**overview.stats(runtime), "job": actions.job},
             "metrics": lambda _: web.Response(text=overview.prometheus_text(runtime)),
-            "entries": self._entries,
-            "thumbnail": self._thumbnail,
-            "runs": self._runs,
-            "words": lambda _: {name: reasons.catalogue(name) for name in reasons.languages()},
+            "entries": results.entries,
+            "gallery": results.gallery,
+            "thumbnail": results.thumbnail,
+            "runs": results.runs,
             "settings": lambda _: actions.visible_settings(),
+            "words": lambda _: {name: reasons.catalogue(name) for name in reasons.languages()},
+            "forecast": forecast,
+            "example": examples.first_workflow,
         }
         self.changes: dict[str, Handler] = {
-            "pin": self._pin,
-            "delete": self._delete,
+            "pin": results.pin,
+            "delete": results.delete,
             "settings": self._change_setting,
             "reset-counters": lambda _: maintenance.reset_counters(runtime.require_store().disk),
-            **{name: self._job(name) for name in JOBS},
+            "example-photo": examples.provide_photo,
+            **{name: self._job(name) for name in ("prune", "verify", "clear")},
         }
 
-    def _entries(self, given: Given) -> object:
-        """The host has one cache for all its users, so with several no entry says what it is of."""
-        if (order := given.get("sort", "used")) not in reports.ORDERS:
-            raise ValueError(f"sort must be one of {', '.join(reports.ORDERS)}.")
-        limit, offset = (
-            _number(given, "limit", 50, _LARGEST_PAGE),
-            _number(given, "offset", 0, 10**9),
-        )
-        search = "" if args.multi_user else given.get("search", "")
-        store = self._runtime.require_store()
-        found = reports.entries(store, search=search, order=order, limit=limit + 1, offset=offset)
-        for entry in found if args.multi_user else ():
-            label = entry["parts"].get("class", entry["kind"])
-            entry.update(label=label, parts={}, thumbnail=False, stale=entry["stale"] and "stale")
-        return {"entries": found[:limit], "more": len(found) > limit, "private": args.multi_user}
-
-    def _thumbnail(self, given: Given) -> object:
-        store = self._runtime.require_store()
-        manifest = None if args.multi_user else store.peek(_key(given))
-        if manifest is None or (picture := store.thumbnail(manifest)) is None:
-            raise Refusal(404, "There is no thumbnail for that key.")
-        headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "private, max-age=3600"}
-        return web.Response(body=picture.tobytes(), content_type="image/webp", headers=headers)
-
-    def _runs(self, given: Given) -> object:
-        client = digest_json(given.get("client", ""))
-        runs = [
-            run
-            for run in self._runtime.runs.recent()
-            if not args.multi_user or run["client"] == client
-        ]
-        return {"runs": [_shown(run) for run in runs[: _number(given, "limit", 10, 10)]]}
-
-    def _pin(self, given: Given) -> None:
-        if not maintenance.pin(
-            self._runtime.require_store().disk, _key(given), _field(given, "pinned", bool)
-        ):
-            raise Refusal(404, _NO_SUCH_ENTRY)
-
-    def _delete(self, given: Given) -> None:
-        if not self._runtime.require_store().disk.remove(_key(given)):
-            raise Refusal(404, _NO_SUCH_ENTRY)
-
     def _change_setting(self, given: Given) -> object:
-        text = None if given.get("value", "") is None else _field(given, "value", str)
-        self._actions.change_setting(_field(given, "name", str), text)
+        text = None if given.get("value", "") is None else field(given, "value", str)
+        self._actions.change_setting(field(given, "name", str), text)
         return self._actions.visible_settings()
 
-    def _job(self, name: str) -> Callable[[Given], object]:
+    def _job(self, name: str) -> Handler:
         def start(_: Given) -> object:
             if not self._actions.start_job(name):
-                raise Refusal(409, "Another prune, verify or clear is still running.")
+                raise Refusal(409, Reason("refusal.busy"))
             return web.json_response(self._actions.job, status=202)
 
         return start

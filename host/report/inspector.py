@@ -20,7 +20,7 @@ def unknown(obstacle: Reason | None) -> Reason:
 
 
 def report(node: Node | None, obstacle: Reason | None) -> str:
-    if node is None or (obstacle and node["outcome"] == "skipped"):
+    if node is None or node.get("unseen"):
         return str(unknown(obstacle))
     facts: Mapping[str, str | None] = {
         "Size": format_size(node["size"]) if node["size"] else "",

@@ -53,6 +53,8 @@ class Record:
     def describe(self) -> Run:
         rows = {id: self.row(id) for id in list(self.graph)}
         nodes = description.describe(self._prompt, rows, self._earlier)
+        if self._runtime.obstacle is not None:
+            nodes = [{**node, "unseen": node["outcome"] == "skipped"} for node in nodes]
         return {**self._heading, "client": digest_json(self._client), "nodes": nodes}
 
     def inspect(self, id: str) -> str:
@@ -80,8 +82,6 @@ class Record:
             for row in list(self._rows.values()):
                 row.outcome = "ran" if row.outcome == "running" else row.outcome
             run = self.describe()
-            if self._runtime.obstacle is not None:
-                run["nodes"] = [_unless_unseen(node) for node in run["nodes"]]
             self._runtime.runs.save(run)
             self._tell_page(run["nodes"])
             self._add_captions(run)
@@ -94,8 +94,8 @@ class Record:
 
     def _write_ended(self, row: Row) -> None:
         store = self._runtime.store
-        is_stored = store and row.key and row.outcome in ("stored", "invalidated")
-        if is_stored and store and (manifest := store.peek(row.key or "")):
+        is_stored = row.outcome in ("stored", "invalidated")
+        if is_stored and store and row.key and (manifest := store.peek(row.key)):
             # A later hit shows the store's figures, so this run shows the same ones.
             row.size, row.build_seconds = manifest.size, manifest.build_seconds
         with self._publishing:
@@ -123,6 +123,7 @@ class Record:
             **self._heading,
             "nodes": [{name: node[name] for name in node if name != "inputs"} for node in shown],
             "inspected": inspected,
+            "over": self._is_published,
             "unknown": inspector.unknown(self._runtime.obstacle).to_json(),
         }
         PromptServer.instance.send_sync("encore.nodes", news, self._client)
@@ -137,7 +138,3 @@ def _shows(node: Node) -> bool:
     """Whether the page has anything to put on this node."""
     is_sampler = any(clause["code"].startswith("sampler.") for clause in node["details"])
     return node["outcome"] in _WITH_A_BADGE or node["class"].startswith("Encore") or is_sampler
-
-
-def _unless_unseen(node: Node) -> Node:
-    return {**node, "unseen": True} if node["outcome"] == "skipped" else node

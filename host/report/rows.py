@@ -97,10 +97,10 @@ class Row:
         self.key, write = saved.key, saved.write
         if saved.audit is not None:
             self.obstacle = Reason("audit.right" if saved.audit else "audit.wrong")
-        if write.declined is not None:
-            self.leave_out(_reason_of(write))
-        elif write.failure is not None:
-            self.outcome, self.fate = "failed", Reason("fate.failed", reason=_reason_of(write))
+        if write.failure is not None:
+            self.outcome, self.fate = "failed", Reason("fate.failed", reason=write.reason)
+        elif write.reason is not None:
+            self.leave_out(write.reason)
         else:
             self.remarks += map(_replaced, saved.changes)
             self.fate = Reason("fate.stored")
@@ -133,10 +133,6 @@ class Row:
         """The first explanation stands, and none replaces the news that the node did run."""
         if self.outcome == "skipped":
             self.outcome = outcome
-
-
-def _reason_of(write: Write) -> Reason:
-    return getattr(write, "reason", None) or Reason("text", text=write.declined or write.failure)
 
 
 def _replaced(change: Change) -> Reason:

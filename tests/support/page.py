@@ -1,9 +1,14 @@
 """The host's real page, in Chromium."""
 
 import contextlib
+import json
+import re
 import shutil
+import uuid
 
 import pytest
+
+from .comfy import wait_for
 
 FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -55,3 +60,110 @@ def open_panel(page):
         while (!find()) await new Promise((go) => setTimeout(go));
         return (performance.now() - started) / 1000;
     }""")
+
+
+def setting(page, name, value):
+    page.evaluate("([name, value]) => app.extensionManager.setting.set(name, value)", [name, value])
+
+
+def command(page, name):
+    page.evaluate("name => app.extensionManager.command.execute(name)", name)
+
+
+def wait_for_tab(page, name):
+    """A graph is on the canvas before the page opens a tab for it, and with it an undo history."""
+    page.wait_for_function(
+        "name => app.extensionManager.workflow.activeWorkflow.filename == name", arg=name
+    )
+
+
+def switch_to(page, name):
+    page.locator(".workflow-tabs").get_by_text(name, exact=True).click()
+    wait_for_tab(page, name)
+
+
+def close_tabs(page):
+    """Leaves one that is empty."""
+    page.evaluate("""async () => {
+        const workflows = app.extensionManager.workflow, open = [...workflows.openWorkflows];
+        await app.loadGraphData({nodes: [], links: [], version: 0.4});
+        for (const workflow of open) {
+            if (workflow != workflows.activeWorkflow) await workflows.closeWorkflow(workflow);
+        }
+    }""")
+
+
+def load(page, graph, name=None):
+    """Open a prompt in a new tab. Returns the ids that the page has for the nodes."""
+    ids = {name: str(at + 1) for at, name in enumerate(graph)}
+    text = re.sub(
+        r'"(\w+)"(?=: \{"class_type|, \d\])', lambda m: f'"{ids[m[1]]}"', json.dumps(graph)
+    )
+    name = name or uuid.uuid4().hex[:8]
+    page.evaluate("([graph, name]) => app.loadApiJson(graph, name)", [json.loads(text), name])
+    wait_for_tab(page, name)
+    page.evaluate("""() => {
+        for (const [at, node] of app.graph.nodes.entries()) {
+            node.pos = [at % 4 * 480, Math.floor(at / 4) * 560];
+            const control = node.widgets?.find((widget) => widget.value == "randomize");
+            if (control) control.value = "fixed";
+        }
+        Object.assign(app.canvas.ds, {scale: 0.55, offset: [800, 300]});
+        app.canvas.setDirty(true, true);
+        app.extensionManager.workflow.activeWorkflow.changeTracker.captureCanvasState();
+    }""")
+    return ids
+
+
+def set_widget(page, id, name, value):
+    page.evaluate(
+        """([id, name, value]) => {
+            const widget = app.graph.getNodeById(id).widgets.find((found) => found.name == name);
+            widget.value = value;
+            widget.callback?.(value);
+            app.extensionManager.workflow.activeWorkflow.changeTracker.captureCanvasState();
+        }""",
+        [id, name, value],
+    )
+
+
+def widget_value(page, id, name):
+    return page.evaluate(
+        "([id, name]) => app.graph.getNodeById(id).widgets.find((w) => w.name == name).value",
+        [id, name],
+    )
+
+
+def choose_from_menu(page, id, text):
+    page.evaluate(
+        """([id, text]) => app.canvas.getNodeMenuOptions(app.canvas.graph.getNodeById(id))
+            .find((item) => item?.content?.startsWith(text)).callback()""",
+        [id, text],
+    )
+
+
+def queue(page, server, action=None, expect="success"):
+    """Press Run, or do something else that queues a prompt. Returns its entry in the history."""
+    before = set(server.json("/history"))
+    action() if action else page.get_by_test_id("queue-button").click()
+    (done,) = wait_for(
+        lambda: [h for id, h in server.json("/history").items() if id not in before], 90
+    )
+    assert done["status"]["status_str"] == expect, done["status"]
+    return done
+
+
+def wait_for_badge(page, id, pattern):
+    """What the renderer in use shows over a node must match. "^$" stands for no badge."""
+    page.wait_for_function(
+        """([id, pattern]) => {
+            const node = app.canvas.graph.getNodeById(id);
+            const drawn = document.querySelector(`[data-node-id="${id}"]`);
+            const text = LiteGraph.vueNodesMode
+                ? drawn?.innerText.split("\\n")
+                : node?.badges.map((badge) => (badge.call ? badge() : badge).text);
+            const ours = text?.filter((line) => /^(Reused|Work|Resumed|Could|已)[^·]*$/.test(line));
+            return ours && new RegExp(pattern).test(ours[0] ?? "");
+        }""",
+        arg=[id, pattern],
+    )

@@ -1,70 +1,85 @@
-// The last runs, node by node.
-import { button, element } from "../dom.js";
-import { nodeById, revealNode } from "../nodes.js";
-import { change, confirmed, toast } from "../server.js";
-import { syncSettings } from "../settings.js";
-import { duration, moment, t, translate } from "../words.js";
+// The last run in plain words, and the recent runs node by node.
+import { app } from "../../../scripts/app.js";
+import { nodesOn, reveal } from "../canvas/paths.js";
+import { element } from "../dom.js";
+import { detailsOf, labelOf, outcomeOf, summaryOf } from "../outcomes.js";
+import { toast } from "../server.js";
+import { workflowOf } from "../tabs.js";
+import { moment, say, t } from "../words.js";
+import { picture } from "./picture.js";
 
-const STATES = {
-  restored: "HIT → READ",
-  stored: "MISS → WRITE",
-  invalidated: "INVALIDATE",
-  failed: "WRITE_FAILED",
-  ran: "RAN",
-  held: "HELD",
-  skipped: "NOT NEEDED",
-};
-const WORTH_TRUSTING_SECONDS = 0.05;
+const NOTEWORTHY = ["restored", "storing", "stored", "invalidated", "failed", "stopped"];
+const MOST_LISTED = 6;
 
-const onCanvas = (node) => [nodeById(node.id)].find((found) => found?.comfyClass === node.class);
-const isBlocked = (node) => node.pack && node.build_seconds >= WORTH_TRUSTING_SECONDS;
-const matters = (node) => !["ran", "held", "skipped"].includes(node.state) || (node.state === "ran" && node.build_seconds >= 1) || isBlocked(node);
+const withOutcome = (run, ...outcomes) => run.nodes.filter((node) => outcomes.includes(outcomeOf(node)));
+const isResumed = (node) => node.details?.some(({ code }) => code.startsWith("sampler."));
+const matters = (node) => NOTEWORTHY.includes(outcomeOf(node)) || isResumed(node) || (["ran", "spared"].includes(outcomeOf(node)) && node.build_seconds >= 1);
 
-async function trust(pack) {
-  const warning = t("Trust {0} only if its nodes always give the same result for the same inputs. Otherwise you may get an old result.", pack);
-  if ((await confirmed(t("Trust this pack?"), warning)) && (await change("trust", { pack }))) {
-    toast("success", t("{0} is trusted from the next run on.", pack));
-    await syncSettings();
-  }
+function sentence(run) {
+  const name = run.workflow?.name ? say("run.named", { name: run.workflow.name }) : say("run.unnamed");
+  const [restored, stored] = [withOutcome(run, "restored"), withOutcome(run, "storing", "stored", "invalidated")];
+  const saved = run.nodes.reduce((sum, node) => sum + node.saved_seconds, 0);
+  if (withOutcome(run, "stopped", "unreached").length) return say("run.stopped", { name });
+  if (restored.length) return say(saved >= 0.0005 ? "run.saved" : "run.reused", { name, count: restored.length, saved });
+  if (stored.length) return say("run.stored", { name, count: stored.length });
+  if (withOutcome(run, "failed").length) return say("run.failed", { name });
+  return say(withOutcome(run, "ran").length ? "run.ran" : "run.held", { name });
 }
 
-function row(run, node) {
-  const find = () => (onCanvas(node) ? revealNode(onCanvas(node)) : toast("info", t("That node is not in the open workflow.")));
-  const main = element(
-    "button",
-    { type: "button", class: "encore-node", "data-focus": `${run.id} ${node.id}`, onclick: find },
-    element("span", { class: "encore-title" }, `${onCanvas(node)?.title ?? node.class} #${node.id}`),
-    element("span", { class: `encore-state encore-${node.state}` }, STATES[node.state]),
-    element("span", { class: "encore-muted" }, translate(node.reason).replaceAll("`", "")),
+/** Another workflow may well have a node of the same id and kind. */
+function show(run, node) {
+  const isOpen = !run.workflow || workflowOf(run.workflow) === app.extensionManager.workflow.activeWorkflow;
+  const path = isOpen && nodesOn(node.id);
+  if (path && path.at(-1).comfyClass === node.class) reveal(path);
+  else toast("info", t("That node is not in the open workflow."));
+}
+
+function row(run, node, { isTechnical }) {
+  const isRoutine = !isTechnical && node.details?.every(({ code }) => ["fate.stored", "fate.storing"].includes(code));
+  return element(
+    "li",
+    {},
+    element(
+      "button",
+      { type: "button", class: `encore-node encore-is-${outcomeOf(node)}`, "data-focus": `${run.id} ${node.id}`, onclick: () => show(run, node) },
+      element("span", { class: "encore-title" }, node.title ?? node.class, element("span", { class: "encore-muted" }, ` #${node.id}`)),
+      isTechnical && labelOf(node),
+      element("span", { class: "encore-status" }, summaryOf(node)),
+      !isRoutine && element("span", { class: "encore-muted" }, detailsOf(node)),
+    ),
   );
-  const offer = t("Trust {0} (would save {1})", node.pack, duration(node.build_seconds));
-  return element("li", {}, main, isBlocked(node) && button(offer, () => trust(node.pack)));
 }
 
 export class Runs {
   #open = new Map(); // what the user has opened or closed
 
-  view(runs) {
-    if (!runs.length) {
-      return element("p", { class: "encore-muted" }, t("Run a workflow, and see here what was reused."));
-    }
-    return runs.map((run, at) => {
-      const restored = run.nodes.filter(({ state }) => state === "restored");
-      const saved = run.nodes.reduce((sum, node) => sum + node.saved_seconds, 0);
-      const summary = restored.length ? t("{0} restored, saved {1}", restored.length, duration(saved)) : t("nothing restored");
-      const list = (nodes) => element("ul", {}, nodes.map((node) => row(run, node)));
-      const rest = run.nodes.filter((node) => !matters(node));
-      return this.#fold(run.id, `${moment(run.started)} · ${summary}`, at === 0, () => [
-        list(run.nodes.filter(matters)),
-        rest.length > 0 && this.#fold(`${run.id} rest`, t("Other nodes ({0})", rest.length), false, () => [list(rest)]),
-      ]);
-    });
+  last(run) {
+    if (!run) return [];
+    const listed = run.nodes.filter(matters).slice(-MOST_LISTED);
+    const rest = run.nodes.filter((node) => !listed.includes(node));
+    const list = (nodes) => element("ul", {}, nodes.map((node) => row(run, node, { isTechnical: false })));
+    return [
+      element(
+        "div",
+        { class: "encore-last" },
+        run.picture && picture(run.picture),
+        element("div", {}, element("p", { class: "encore-lead" }, sentence(run)), element("p", { class: "encore-muted" }, moment(run.started))),
+      ),
+      list(listed),
+      rest.length > 0 && this.#fold("rest", t("Other nodes ({0})", rest.length), () => list(rest)),
+    ];
+  }
+
+  recent(runs) {
+    if (!runs.length) return element("p", { class: "encore-muted" }, t("Run a workflow, and see here what was reused."));
+    const nodes = (run) => element("ul", {}, run.nodes.map((node) => row(run, node, { isTechnical: true })));
+    return runs.map((run) => this.#fold(run.id, `${moment(run.started, { timeStyle: "short" })} · ${sentence(run)}`, () => nodes(run)));
   }
 
   /** The content is built when it is first shown, since a run can have hundreds of nodes. */
-  #fold(id, title, startsOpen, content) {
-    const open = this.#open.get(id) ?? startsOpen;
-    const fill = () => fold.children.length > 1 || fold.append(...content().filter(Boolean));
+  #fold(id, title, content) {
+    const open = this.#open.get(id) ?? false;
+    const fill = () => fold.children.length > 1 || fold.append(content());
     const onclick = () => (this.#open.set(id, !fold.open), fill());
     const fold = element("details", { open }, element("summary", { "data-focus": id, onclick }, title));
     if (open) fill();
