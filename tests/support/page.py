@@ -56,8 +56,8 @@ def open_panel(page):
     return page.evaluate("""async () => {
         const started = performance.now();
         document.querySelector(".encore-tab-button").click();
-        const find = () => document.querySelector(".encore-headline");
-        while (!find()) await new Promise((go) => setTimeout(go));
+        const find = () => document.querySelector("[data-section=headline]:not([hidden])");
+        while (!find() && performance.now() - started < 60_000) await new Promise((go) => setTimeout(go));
         return (performance.now() - started) / 1000;
     }""")
 
