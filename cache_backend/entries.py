@@ -27,7 +27,9 @@ class Phrase(str):
 
 
 def reason_of(text: object) -> Reason:
-    return text.reason if isinstance(text, Phrase) else Reason("text", text=str(text))
+    return (
+        text.reason if isinstance(text, Phrase) else Reason("store.disk_error", problem=str(text))
+    )
 
 
 class StoreError(Exception):

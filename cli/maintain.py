@@ -4,10 +4,11 @@ import argparse
 import dataclasses
 import sys
 
+from ..cache_backend import journal
 from ..cache_backend.local import maintenance
 from ..cache_backend.units import format_size
 from .console import answer, complain, progress_bar
-from .home import open_store
+from .home import home, open_store
 
 
 def verify(args: argparse.Namespace) -> None:
@@ -39,12 +40,13 @@ def clear(args: argparse.Namespace) -> int:
     with open_store(args) as store:
         folder = store.settings.cache_dir
         asks = not args.yes and not args.json and sys.stdin.isatty() and sys.stdout.isatty()
-        question = f"Remove every stored result in {folder}? [y/N] "
+        question = f"Remove every stored result in {folder}, and all unfinished jobs? [y/N] "
         if asks and input(question).lower() not in ("y", "yes"):
             complain("Nothing was removed.")
             return 1
         with progress_bar("clear", " entries") as progress:
             removal = maintenance.clear(store.disk, progress=progress)
+    journal.clear(home())
     _report(args, "Removed", removal, folder)
     return 0
 

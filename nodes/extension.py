@@ -8,6 +8,7 @@ from comfy_api.latest import ComfyExtension, io
 from ..host import internals
 from ..host.http import routes
 from ..host.persist.setup import switch_on
+from ..host.resume.queue.setup import QueueResuming
 from ..host.runtime import Runtime
 from ..upscaler.model.starter import STARTER_MODEL
 from .base import EncoreNode
@@ -26,6 +27,7 @@ class EncoreExtension(ComfyExtension):
         store_routes = routes.StoreRoutes(runtime)
         routes.add_routes(runtime, store_routes.reads, store_routes.changes)
         await switch_on(runtime)
+        QueueResuming(runtime).switch_on()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [EncoreUpscale, EncoreUpscaleToFile, EncoreInspect, EncoreCacheStats]

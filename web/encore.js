@@ -11,6 +11,7 @@ import { listPhoto, providePhoto } from "./example.js";
 import { warnOfFailedWrites } from "./panel/notices.js";
 import { Panel } from "./panel/panel.js";
 import { reportJob } from "./panel/upkeep.js";
+import { offerResume } from "./resume.js";
 import { loadSettings, settings } from "./settings.js";
 import { swapCommand } from "./swap.js";
 import { followRuns, labelPrompts, onTabChange } from "./tabs.js";
@@ -67,5 +68,6 @@ app.registerExtension({
       destroy: () => showPanel(undefined),
     });
     applyLanguage();
+    offerResume();
   },
 });

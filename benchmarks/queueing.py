@@ -1,0 +1,75 @@
+"""Queueing prompts with and without Encore: python benchmarks/queueing.py [COUNT ...]"""
+
+import http.client
+import json
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from common import duration, header, row
+from support.comfy import Server, node, wait_for
+from support.material import photo
+
+ROUNDS = 7
+
+
+def request_of(size: int, seed: int) -> bytes:
+    """A chain of this many nodes, with a workflow of about the size that the page would send."""
+    prompt = {"0": node("LoadImage", image="photo.png")}
+    for at in range(1, size):
+        scaling = {"upscale_method": "area", "scale_by": 1 + seed / 1e6}
+        prompt[str(at)] = node("ImageScaleBy", image=[str(at - 1), 0], **scaling)
+    prompt["out"] = node("SaveImage", images=[str(size - 1), 0], filename_prefix="a")
+    socket = {"name": "image", "localized_name": "image", "type": "IMAGE", "link": 12}
+    drawn = {"type": "ImageScaleBy", "pos": [415.25, 186.5], "size": [422.84, 164.31], "flags": {}}
+    drawn |= {"inputs": [socket] * 4, "outputs": [socket], "widgets_values": ["some words " * 12]}
+    workflow = {"id": "chain", "nodes": [{**drawn, "id": at} for at in range(size)]}
+    extra = {"extra_pnginfo": {"workflow": workflow}}
+    return json.dumps({"prompt": prompt, "extra_data": extra}).encode()
+
+
+def queue_all(server: Server, requests: list[bytes]) -> float:
+    """One after another behind a running job, until the last is in the journal, if there is one."""
+    connection, journal = http.client.HTTPConnection("127.0.0.1", server.port), server.store
+    started = time.perf_counter()
+    for body in requests:
+        connection.request("POST", "/prompt", body, {"Content-Type": "application/json"})
+        assert b"prompt_id" in connection.getresponse().read()
+    server.request("/encore/unfinished")  # it answers once the journal has caught up
+    seconds = time.perf_counter() - started
+    assert not server.pack or len(list(journal.rglob("*.job"))) == len(requests) + 1
+    server.json("/queue", {"clear": True})
+    wait_for(lambda: len(list(journal.rglob("*.job"))) <= 1)
+    return seconds
+
+
+def busy_server(folder: Path, encore: str | None) -> Server:
+    server = Server(folder, encore=encore)
+    server.add_pack("waiting")
+    server.add_image("photo.png", photo(512, 512))
+    (folder / "shut").touch()
+    return server
+
+
+def main(folder: Path, counts: list[int]) -> None:
+    with busy_server(folder / "a", None) as stock, busy_server(folder / "b", "encore") as ours:
+        for server in (stock, ours):
+            gate = node("Gate", value=1, name="shut")
+            server.json("/prompt", {"prompt": {"1": gate, "2": node("ProbeShow", value=["1", 0])}})
+            wait_for(lambda: "At the gate" in server.log)
+        header("prompts", "nodes", "request", "without Encore", "with Encore", "ratio")
+        for count in counts:
+            for size in (8, 80):
+                requests = [request_of(size, seed) for seed in range(count)]
+                rounds = range(ROUNDS if count <= 300 else 1)
+                pairs = [(queue_all(stock, requests), queue_all(ours, requests)) for _ in rounds]
+                theirs, us = map(statistics.median, zip(*pairs, strict=True))
+                sent = f"{len(requests[0]) // 1000} KB"
+                row(count, size, sent, duration(theirs), duration(us), f"{us / theirs:.2f}x")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), list(map(int, sys.argv[1:])) or [300, 3000])

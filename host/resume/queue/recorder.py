@@ -1,0 +1,115 @@
+"""Keeping the journal equal to the host's queue."""
+
+import dataclasses
+import json
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from ....cache_backend.journal import Journal, State
+from . import inputs
+from .job import Item, Job, content_of, needed_nodes, title_of, workflow_of
+from .writer import JournalWriter
+
+_START_SECONDS = 0.1
+_EXIT_SECONDS = 0.2
+
+# Who made the request that is being served. The host's queue does not know.
+current_user = ContextVar("encore_user", default="default")
+
+Key = tuple[float, str]  # an item's number and prompt id
+
+
+class Recorder:
+    def __init__(self, journal: Journal, writer: JournalWriter, is_on: Callable[[], bool]) -> None:
+        self._journal = journal
+        self._writer = writer
+        self._is_on = is_on
+        self._inputs = inputs.Inputs()
+        self._started = time.time()
+        self._names: dict[Key, str] = {}
+        self._running: set[Key] = set()
+        self._resumed: dict[Key, Job] = {}
+
+    def expect(self, key: Key, earlier: Job) -> None:
+        """This item is about to be queued for an unfinished job, and takes over its file."""
+        self._resumed[key] = earlier
+
+    def queue_changed(self, server: Any) -> None:
+        """The host calls this after each change, and holds the queue's mutex."""
+        queue = server.prompt_queue
+        running, waiting = queue.get_current_queue_volatile() if self._is_on() else ([], [])
+        if not server.loop.is_running():
+            self._drop_only_successes(queue.history)
+            return
+        now_running = {item[:2] for item in running}
+        if now_running == self._running and self._add_if_only_change(waiting):
+            return
+        items = {item[:2]: item for item in (*running, *waiting)}
+        for key in self._names.keys() - items.keys():
+            self._writer.remove(self._names.pop(key))
+        for key in items.keys() - self._names.keys():
+            self._add(items[key])
+        started, self._running = now_running - self._running, now_running
+        for key in started:
+            self._set_state(key, "running")
+
+    def job_starts(self) -> None:
+        """A job may crash the process at once, so the journal should know of it first."""
+        if self._running:
+            self._writer.wait_unless_behind(_START_SECONDS)
+
+    def process_exits(self) -> None:
+        """An orderly exit is not a crash, and is not held against the running job."""
+        for key in self._running:
+            self._set_state(key, "stopped")
+        self._writer.wait(_EXIT_SECONDS)
+
+    def _add_if_only_change(self, waiting: Sequence[Any]) -> bool:
+        """A push leaves the new item between the heap's end and its root. That spares a search."""
+        if len(waiting) + len(self._running) == len(self._names) + 1:
+            place = len(waiting)
+            while place:
+                if waiting[place - 1][:2] not in self._names:
+                    self._add(waiting[place - 1])
+                    return True
+                place //= 2
+        return False
+
+    def _drop_only_successes(self, history: dict[str, Any]) -> None:
+        """After Ctrl+C the host's worker goes on for a moment, and jobs fail for that alone."""
+        for key in self._running & self._names.keys():
+            if (history.get(key[1], {}).get("status") or {}).get("completed"):
+                self._writer.remove(self._names.pop(key))
+
+    def _set_state(self, key: Key, state: State) -> None:
+        if (name := self._names.get(key)) is not None:
+            self._writer.add(lambda: self._journal.set_state(name, state))
+
+    def _add(self, queued: Any) -> None:
+        """The prompt is turned into text here, since running it changes it."""
+        item = Item(*queued[:5])
+        earlier = self._resumed.pop(queued[:2], None)
+        name = self._names[queued[:2]] = earlier.name if earlier else uuid.uuid4().hex
+        content = json.dumps(content_of(item), separators=(",", ":"), check_circular=False)
+        order = self._started, item.number
+        if earlier is not None:
+            job, file_names = dataclasses.replace(earlier, order=order), set(earlier.files)
+        else:
+            job = Job(name, item.id, current_user.get(), order, time.time(), *_identify(item))
+            file_names = inputs.names_in(needed_nodes(item.prompt, item.outputs))
+
+        def write() -> None:
+            summary = {**vars(job), "files": self._inputs.describe(file_names)}
+            self._journal.write(name, json.dumps(summary), content)
+            if earlier is not None:
+                self._journal.set_state(name, "waiting")
+
+        self._writer.add(write)
+
+
+def _identify(item: Item) -> tuple[str | None, str | None]:
+    workflow_id = workflow_of(item.extra_data).get("id")
+    return workflow_id if isinstance(workflow_id, str) else None, title_of(item)
