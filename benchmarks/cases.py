@@ -67,9 +67,13 @@ class Case:
             return material.random_model(RANDOM_MODELS[self.name])
         return material.real_model(self.name)
 
-    def frames(self, *, retouched: bool = False) -> np.ndarray:
-        """A pan across real photos. The retouch is 20 px wide, on a corner where tiles meet."""
-        wide = material.photo(self.width + 3 * self.count, self.height) / np.float32(255)
+    def frames(self, take: int = 0, *, retouched: bool = False) -> np.ndarray:
+        """A pan across real photos. The retouch is 20 px wide, on a corner where tiles meet.
+
+        Each case and take is a hair darker than the others, so that none reuses another's tiles.
+        """
+        white = np.float32(255 + (self.pixels % 997 + 1000 * take) / 1e4)
+        wide = material.photo(self.width + 3 * self.count, self.height) / white
         frames = np.stack([wide[:, 3 * at : 3 * at + self.width] for at in range(self.count)])
         if retouched:
             y, x = (min(502, side // 2) for side in (self.height, self.width))

@@ -6,7 +6,7 @@ import pytest
 import torch
 from encore_cache.cache_backend import reports
 from encore_cache.upscaler import levels
-from encore_cache.upscaler.cached import stored_tiles
+from encore_cache.upscaler.cached import helper, stored_tiles
 from encore_cache.upscaler.cached.names import Names
 from encore_cache.upscaler.model import network, runner
 from encore_cache.upscaler.options import UpscaleError
@@ -111,6 +111,15 @@ def test_a_cancelled_job_keeps_its_tiles(store, model):
     with contextlib.suppress(KeyboardInterrupt):
         upscale(model, FRAMES, store, progress=cancel, **FEATHERED)
     assert upscale(model, FRAMES, store, **FEATHERED)[1].tiles_reused == 5
+
+
+def test_tiles_that_are_hashed_and_read_on_other_threads_are_the_same(stores, model, monkeypatch):
+    monkeypatch.setattr(helper, "_LEAST_BYTES", 0)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 16)
+    first, _ = upscale(model, FRAMES, stores(), **FEATHERED)
+    second, hit = upscale(model, FRAMES, stores(), **FEATHERED)
+    assert hit.miss is None and np.array_equal(first, second)
+    assert np.array_equal(first, upscale(model, FRAMES, **FEATHERED)[0])
 
 
 def test_one_damaged_tile_costs_one_tile(store, model):

@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 from ...cache_backend.audit import audit
 from ...cache_backend.draft import Draft
@@ -13,16 +12,17 @@ from ...cache_backend.keys import Key
 from ...cache_backend.reasons import Reason
 from ...cache_backend.store import Miss, Store
 from ...cache_backend.writer import declined
-from ..files.thumbnail import Thumbnail
 from ..levels import to_pieces
 from ..model.runner import path_name
 from ..tiles import TileCache, TileSource
 from .audit import tiles_agree
+from .helper import Helper
 from .job import Job
 from .names import Names
 from .outcome import Outcome
 from .product import Keep, Meta, Product
 from .stored_tiles import StoredTiles, byte_size
+from .thumbnail import Thumbnail
 from .to_array import ArrayProduct
 
 Finish = Callable[[], Outcome]
@@ -122,29 +122,28 @@ class Request:
     ) -> Finish:
         job, product = self._job, self._product
         job.check_pixels()
-        draft, helper = Draft(store, self._subjects()[0]), ThreadPoolExecutor(1, "encore-hash")
-        tiles = StoredTiles(job.engine, store, draft, helper, reuse=reuse)
         size = sum(map(byte_size, job.tile_shapes))
+        draft, helper = Draft(store, self._subjects()[0]), Helper(size)
+        tiles = StoredTiles(job.engine, store, draft, helper, reuse=reuse)
         # An encoded file needs room beside its tiles, and is worth more than they are.
         tiles.declined = store.refusal(size if product.needs_tiles else size * 2)
         source = TileSource(job.engine.runner, tiles, self._start_progress())
         own_blobs: list[Blob] = []
 
         def keep(data: Bytes) -> int:
-            tiles.wait()
+            helper.wait()
             own_blobs.append(Blob.of(data))
             draft.add(own_blobs[-1], data)
             return len(own_blobs) - 1
 
         def encode_thumbnail_early() -> None:
             if not tiles.declined:
-                helper.submit(self.thumbnail)
+                helper.start(self.thumbnail)
 
         before = self._elapsed()
         try:
             with helper:
                 finish_product = self._make(source, keep, encode_thumbnail_early)
-                tiles.wait()
         finally:
             store.count(tiles_computed=source.computed, tiles_reused=source.reused)
             store.count(saved_seconds=tiles.saved_seconds)

@@ -5,7 +5,8 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -17,6 +18,7 @@ from ...cache_backend.store import Read, Store
 from ..levels import from_pixels, to_pixels
 from ..tiles import TileCache, UpscaledTile, Window
 from .engine import Engine
+from .helper import Helper
 
 # Past this rate, making a tile again is as quick as a modest SSD, and wears nothing out.
 _DISK_BYTES_PER_SECOND = 500e6
@@ -29,11 +31,11 @@ TileShape = tuple[int, int, int]
 class StoredTiles(TileCache):
     """Adds a job's tiles to a draft. If `reuse` is set, it also finds those of earlier jobs.
 
-    Tiles are hashed and handed to the store on the helper's thread, while the job goes on.
+    Tiles are hashed and handed to the store by the helper, while the job goes on.
     """
 
     def __init__(
-        self, engine: Engine, store: Store, draft: Draft, helper: Executor, *, reuse: bool
+        self, engine: Engine, store: Store, draft: Draft, helper: Helper, *, reuse: bool
     ) -> None:
         self.blobs: list[Blob] = []
         self.saved_seconds = 0.0
@@ -44,7 +46,6 @@ class StoredTiles(TileCache):
         self._draft = draft
         self._helper = helper
         self._reuse = reuse
-        self._adding: Future[None] | None = None
         self._computed_bytes = 0
         self._computing_seconds = 0.0
 
@@ -72,15 +73,8 @@ class StoredTiles(TileCache):
         if self.declined is None:
             data = to_pixels(tile.in_main_memory()).astype("<u2", copy=False)
             key = self._key(window, tile.path, tile.splits)
-            self.wait()
-            self._adding = self._helper.submit(
-                self._add, key, data.ravel().view("u1"), tile.seconds
-            )
-
-    def wait(self) -> None:
-        """Returns once every tile so far is in the draft."""
-        if self._adding is not None:
-            self._adding.result()
+            self._helper.wait()  # so that tiles cannot pile up in memory
+            self._helper.start(partial(self._add, key, data.ravel().view("u1"), tile.seconds))
 
     def _add(self, key: str, data: Bytes, seconds: float) -> None:
         blob = Blob.of(data)

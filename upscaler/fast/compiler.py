@@ -68,6 +68,10 @@ class Compiler:
                 cause = f"{type(error).__name__}: {error}".strip().splitlines()[0]
                 _log.warning("Encore: the fused kernel is off, as it did not compile (%s)", cause)
 
+    def wait(self) -> None:
+        """Returns once all that has been asked for is compiled, or the kernel is off."""
+        self.compile(set(self._requested))
+
     def launch(self, call: Call) -> None:
         from . import kernel
 

@@ -23,11 +23,14 @@ from ..fast.convnets import in_strips
 from ..fast.fused import can_fuse, fuse, variants_of
 from ..fast.layers import use_fast_layers
 from ..fast.strips import Box, Workspace
-from ..fast.structure import Esrgan, Structure, describe
+from ..fast.structure import Compact, Esrgan, Structure, describe
 from .copies import copy_layers, expose_overflow, infinity_to_nan
 from .device import Device
 
 Margins = tuple[int, int, int, int]  # top, bottom, left, right, in input pixels
+
+# On fewer, Compact's own layers stay in the cache too, and have less to copy.
+_LEAST_COMPACT_PIXELS = 8192
 
 
 def choose_paths(
@@ -95,11 +98,14 @@ class Path:
 class _Strips(Path):
     def __init__(self, plain: PlainPath, device: Device, space: Workspace) -> None:
         super().__init__(plain, device, space)
-        self._forward = in_strips(_structure_of(plain), space)
+        structure = _structure_of(plain)
+        self._forward = in_strips(structure, space)
+        self._least_pixels = _LEAST_COMPACT_PIXELS if isinstance(structure, Compact) else 0
 
     def __call__(self, images: Tensor, margins: Margins) -> Tensor:
         height, width = images.shape[2:]
-        if not self._model.size_requirements.check(width, height):
+        is_small = height * width < self._least_pixels and not any(margins)
+        if is_small or not self._model.size_requirements.check(width, height):
             return super().__call__(images, margins)
         keep = Box(margins[0], height - margins[1], margins[2], width - margins[3])
         return self._forward(images, keep).clamp_(0, 1)
