@@ -17,6 +17,8 @@ from .units import Unreadable, unquoted
 __all__ = ["DEFINITIONS", "FILE_NAME", "SettingError", "Settings", "normal_name"]
 
 RESUME = ("ask", "auto", "off")
+# A settings file may still have these, which no longer mean anything.
+RETIRED = {"trusted_packs"}
 
 Names = tuple[str, ...]
 
@@ -116,7 +118,7 @@ def choose(
     """Resolve every setting. `home` holds the settings file and, by default, the store."""
     file, flags = home / FILE_NAME, flags or {}
     saved = settings_file.read(file)
-    for name in saved:
+    for name in sorted(saved.keys() - RETIRED):
         check_name(name, file)
     choices = {}
     for name, definition in DEFINITIONS.items():
