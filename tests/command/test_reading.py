@@ -13,6 +13,7 @@ import pillow_heif
 import pytest
 import tifffile
 from encore_cache.cli import shortcut
+from encore_cache.upscaler import options
 from encore_cache.upscaler.files.read import tiff_samples
 from encore_cache.upscaler.files.read.opening import open_image
 from encore_cache.upscaler.options import UpscaleError
@@ -113,6 +114,24 @@ def test_the_chart_in_each_guise(copy, samples, name, tolerance):
     assert np.abs(got - chart.astype(int)).mean() <= tolerance
 
 
+@pytest.mark.parametrize("container", [False, True])
+@pytest.mark.parametrize("size", [(64, 48), (70, 33), (8200, 9)])
+def test_a_jpeg_xl_is_measured_before_it_is_decoded(tmp_path, monkeypatch, size, container):
+    import pillow_jxl
+
+    Image.new("RGB", size).save(tmp_path / "a.jxl", use_container=container, effort=1)
+    monkeypatch.setattr(options, "MOST_PIXELS_IN", 100)
+    monkeypatch.delattr(pillow_jxl, "Decoder")
+    with pytest.raises(UpscaleError, match="{} x {}".format(*size)):
+        read(tmp_path / "a.jxl")
+
+
+def test_a_jpeg_xl_of_sixteen_bit_grey_with_alpha_and_an_animated_one(samples):
+    assert read(samples / "grey-alpha-16.jxl").tolist() == [[[1000, 65535], [40000, 300]]]
+    with pytest.raises(UpscaleError, match="animation"):
+        read(samples / "animation.jxl")
+
+
 def test_premultiplied_alpha_is_undone_and_never_wraps(samples, tmp_path):
     got = read(samples / "tiff-premultiplied.tif")
     assert np.abs(got[8, 50] - np.array([200, 60, 40, 128])).max() <= 1
@@ -146,23 +165,23 @@ def test_a_missing_extra_is_named(copy, samples, monkeypatch, name):
     extras=st.lists(st.sampled_from(["unspecified", "unassalpha"]), max_size=2),
     dtype=st.sampled_from(["u1", "u2"]),
     planar=st.booleans(),
-    options=st.fixed_dictionaries({"byteorder": st.sampled_from("<>"), "bigtiff": st.booleans()}),
+    file=st.fixed_dictionaries({"byteorder": st.sampled_from("<>"), "bigtiff": st.booleans()}),
     parts=st.sampled_from([{}, {"rowsperstrip": 3}, {"tile": (16, 32)}]),
     packing=st.sampled_from(
         [{}, {"compression": "lzma"}, {"compression": "zlib", "predictor": True}]
     ),
 )
 def test_every_layout_of_a_tiff(
-    tmp_path_factory, size, colours, extras, dtype, planar, options, parts, packing
+    tmp_path_factory, size, colours, extras, dtype, planar, file, parts, packing
 ):
     path = tmp_path_factory.getbasetemp() / "layout.tif"
     image = noise(*size, colours + len(extras), dtype=dtype)
     stored = image[..., 0]
     if image.shape[2] > 1:
         stored = np.moveaxis(image, 2, 0) if planar else image
-        options |= {"planarconfig": "separate" if planar else "contig", "extrasamples": extras}
+        file |= {"planarconfig": "separate" if planar else "contig", "extrasamples": extras}
     photometric = "rgb" if colours == 3 else "minisblack"
-    tifffile.imwrite(path, stored, photometric=photometric, **options, **parts, **packing)
+    tifffile.imwrite(path, stored, photometric=photometric, **file, **parts, **packing)
     alpha = [colours + extras.index("unassalpha")] if "unassalpha" in extras else []
     assert np.array_equal(read(path), image[..., [*range(colours), *alpha]])
 

@@ -11,11 +11,10 @@ from ...options import NotAnImageError, UpscaleError, check_input_size
 from ..metadata import ifd
 from ..write.jpeg import Jpeg
 from ..write.png import Png
-from . import extras, jpeg, pillow, png, tiff
+from . import heic, jpeg, jxl, pillow, png, tiff
 from .source import DamagedFileError, Source, UnsupportedError
 
 _READABLE = "PNG, JPEG, WebP, TIFF, GIF, AVIF, BMP, TGA, HEIC, JPEG XL"
-_JXL_SIGNATURES = (b"\xff\x0a", b"\0\0\0\x0cJXL \r\n\x87\n")
 _HEIC_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx"}
 _AVIF_BRANDS = {b"avif", b"avis"}
 # These pass for TIFF files, but the image that a TIFF reader finds in them is only a preview.
@@ -49,14 +48,14 @@ def _read(file: IO[bytes]) -> Source:
         return jpeg.read(file)
     if start.startswith(ifd.SIGNATURES):
         return tiff.read(file)
-    if start.startswith(_JXL_SIGNATURES):
-        return extras.read_jxl(file)
+    if start.startswith(jxl.SIGNATURES):
+        return jxl.read(file)
     if brands & _AVIF_BRANDS:
         from . import avif  # it loads FFmpeg, which takes a tenth of a second
 
         return avif.read(file)
     if brands & _HEIC_BRANDS:
-        return extras.read_heic(file)
+        return heic.read(file)
     try:
         return pillow.read(file)
     except UnidentifiedImageError:
