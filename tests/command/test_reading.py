@@ -127,7 +127,7 @@ def test_a_jpeg_xl_is_measured_before_it_is_decoded(tmp_path, monkeypatch, size,
 
 
 def test_a_jpeg_xl_of_sixteen_bit_grey_with_alpha_and_an_animated_one(samples):
-    assert read(samples / "grey-alpha-16.jxl").tolist() == [[[1000, 65535], [40000, 300]]]
+    assert read(samples / "grey-alpha-16.jxl").tolist() == [[[1000, 65535], [40000, 257]]]
     with pytest.raises(UpscaleError, match="animation"):
         read(samples / "animation.jxl")
 

@@ -71,8 +71,9 @@ def _plain_errors() -> Iterator[None]:
     except ImportError as error:
         raise UpscaleError(f"A library that reads it does not load ({error}).") from None
     except Exception as error:  # each decoder has errors of its own, and says the cause in words
-        if isinstance(error, OSError) and (error.errno or 0) > 0:
-            raise  # the disk's fault, not the file's
+        # A system error is the disk's fault. FFmpeg uses the same numbers in classes of its own.
+        if isinstance(error, OSError) and error.errno and type(error).__module__ == "builtins":
+            raise
         words = "its header cannot be read" if isinstance(error, UnidentifiedImageError) else error
         detail = " ".join(str(words).split()) or type(error).__name__
         if "out of memory" in detail.lower() or detail.endswith(
