@@ -64,11 +64,9 @@ def light_model(folder: Path) -> Path:
 def memory(folder: Path) -> None:
     header("x3 to a file", "time", "peak MB above a thumbnail", "above one tile")
     compact, light = material.shared("compact"), light_model(folder)
-    cases = [(compact, 4439, 2959, "png"), (compact, 4439, 2959, "jpg")]
     for model, width, height, suffix in [
-        *cases,
-        (STARTER_MODEL, 4439, 2959, "jpg"),
         (light, 4439, 2959, "jpg"),
+        (compact, 4439, 2959, "png"),
         (light, 14037, 9357, "jpg"),
     ]:
         rest = ("-o", f"out.{suffix}", "--model", model, "--scale", 3)
