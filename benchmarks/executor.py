@@ -24,7 +24,6 @@ def pair(folder: Path, *flags: str) -> tuple[Server, Server]:
     (folder / "encore").mkdir()
     (folder / "encore" / "models").symlink_to(plain.base / "models")
     ours = Server(folder / "encore", *flags)
-    ours.trust("probes", "toys")
     for server in (plain, ours):
         server.add_pack("toys")
     return plain, ours

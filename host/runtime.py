@@ -15,6 +15,7 @@ from ..cache_backend.runs import Runs
 from ..cache_backend.store import Store
 from ..upscaler.cached.outcome import printable
 from . import internals
+from .patches.patch import Patch
 from .report.record import Record
 
 _log = logging.getLogger("encore")
@@ -33,6 +34,7 @@ class Runtime:
         # Other parts add themselves to these lists, to be told when the thing happens.
         self.on_clear: list[Callable[[], None]] = [self.runs.forget]
         self.on_memory_shortage: list[Callable[[], None]] = []
+        self.patches: list[Patch] = []
         self._record: Record | None = None
 
     def require_store(self) -> Store:

@@ -5,8 +5,8 @@ from pathlib import Path
 import folder_paths
 from comfy_api.latest import ComfyExtension, io
 
-from ..host import internals
 from ..host.http import routes
+from ..host.patches import models, page
 from ..host.persist.setup import switch_on
 from ..host.resume.queue.setup import QueueResuming
 from ..host.runtime import Runtime
@@ -21,8 +21,8 @@ from .upscale_to_file import EncoreUpscaleToFile
 class EncoreExtension(ComfyExtension):
     async def on_load(self) -> None:
         folder_paths.add_model_folder_path("upscale_models", str(STARTER_MODEL.parent))
-        internals.watch_upscale_model_files()
-        internals.serve_page_files(Path(__file__).parents[1])
+        models.watch_upscale_model_files()
+        page.serve_page_files(Path(__file__).parents[1])
         runtime = EncoreNode.runtime = Runtime()
         store_routes = routes.StoreRoutes(runtime)
         routes.add_routes(runtime, store_routes.reads, store_routes.changes)

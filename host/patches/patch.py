@@ -1,7 +1,6 @@
 """Wrapping a function so that nothing Encore does in the wrapper can fail the caller."""
 
 import functools
-import importlib
 import inspect
 import logging
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 
 _log = logging.getLogger("encore")
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+CACHE_IS_OFF = "The results of workflow nodes are not kept, and one log line says why."
 
 # A hook that has work to do after the call is a generator with one `yield`. That expression gives
 # the result of the call, or raises what the call raised. The hook cannot change either.
@@ -29,7 +29,7 @@ class Patch:
     parameters: tuple[str, ...]  # the names of the arguments that the hook takes; "name?" may lack
     hook: Callable[..., Around | None]
     why: str
-    if_missing: str
+    if_missing: str = CACHE_IS_OFF
     on_fault: Callable[[], None] = lambda: None  # called after the hook has failed
     is_active: Callable[[], object] = lambda: True  # a quick test, for targets that are hot
     is_awaited: bool = False  # a pack's plain wrapper can hide that the target is a coroutine
@@ -38,17 +38,21 @@ class Patch:
     wrapper: Any = field(default=None, init=False)
     _has_failed: bool = field(default=False, init=False)
 
+    @property
+    def module(self) -> str:
+        return self.target.partition(":")[0]
+
     def install(self) -> bool:
         """False if the target is missing, or takes other arguments than the hook expects."""
-        module, _, path = self.target.partition(":")
-        *parents, name = path.split(".")
+        *parents, name = self.target.partition(":")[2].split(".")
         try:
-            owner = functools.reduce(getattr, parents, importlib.import_module(module))
+            owner = functools.reduce(getattr, parents, sys.modules[self.module])
             original = getattr(owner, name)
             if not self._fits(original):
                 return False
             wrapper = self.wrap(original)
-            setattr(owner, name, wrapper)
+            is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
+            setattr(owner, name, staticmethod(wrapper) if is_static else wrapper)
         except Exception:
             return False
         self.original, self.wrapper = original, wrapper
@@ -168,7 +172,8 @@ def replace_copies(
     """`from module import name` has made copies of the targets, which get the wrappers too."""
     wrappers = {id(patch.original): patch for patch in patches if patch.wrapper is not None}
     if modules is None:
-        modules = (vars(m) for m in list(sys.modules.values()) if type(m) is types.ModuleType)
+        found = [it for name, it in list(sys.modules.items()) if name not in ("posix", "nt")]
+        modules = (vars(module) for module in found if type(module) is types.ModuleType)
     for names in modules:
         if not wrappers.keys().isdisjoint(map(id, names.values())):
             for name, value in list(names.items()):

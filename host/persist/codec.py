@@ -9,7 +9,7 @@ import torch
 from comfy.clip_vision import Output as ClipVisionOutput
 from comfy.nested_tensor import NestedTensor
 
-from ...cache_backend.entries import Bytes, DamagedError
+from ...cache_backend.entries import Bytes, DamagedError, UnreadError
 from ...cache_backend.keys import digest, digest_json
 
 _SCALARS = (type(None), bool, int, float, str)
@@ -91,16 +91,24 @@ def decode(buffers: Sequence[Bytes]) -> Any:
     try:
         tree, layouts = json.loads(buffers[0].tobytes())
         tensors = [
-            _tensor(data, *layout) for data, layout in zip(buffers[1:], layouts, strict=True)
+            _moved(_tensor(data, *layout), device)
+            for data, (*layout, device) in zip(buffers[1:], layouts, strict=True)
         ]
         return _build(tree, tensors.__getitem__)
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
         raise DamagedError from error
 
 
-def _tensor(
-    data: Bytes, dtype: str, shape: list[int], order: list[int], device: str
-) -> torch.Tensor:
+def _moved(tensor: torch.Tensor, device: str) -> torch.Tensor:
+    """A device that is full or absent says nothing against the entry, so that must stay."""
+    where = torch.device(device)
+    try:
+        return tensor.to(where)
+    except Exception as error:
+        raise UnreadError from error
+
+
+def _tensor(data: Bytes, dtype: str, shape: list[int], order: list[int]) -> torch.Tensor:
     kind = vars(torch)[dtype]
     if not isinstance(kind, torch.dtype):
         raise TypeError(dtype)
@@ -108,7 +116,7 @@ def _tensor(
     if len(data):
         flat = torch.from_numpy(data if data.flags.writeable else data.copy()).view(kind)
     dense = flat.view([shape[axis] for axis in order])
-    return dense.permute([order.index(axis) for axis in range(len(order))]).to(device)
+    return dense.permute([order.index(axis) for axis in range(len(order))])
 
 
 def _build(tree: Any, tensor: Callable[[int], torch.Tensor]) -> Any:

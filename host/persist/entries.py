@@ -1,17 +1,16 @@
-"""Node results in the store: finding, loading and saving them."""
+"""Node results in the store: naming, loading, saving and auditing them."""
 
 import concurrent.futures
 import contextlib
 import threading
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from ...cache_backend.entries import Bytes, DamagedError, Manifest, Source, Subject
+from ...cache_backend.audit import audit
+from ...cache_backend.entries import Bytes, DamagedError, Manifest, Phrase, Source, Subject
 from ...cache_backend.file_digests import FileDigests
 from ...cache_backend.keys import Key, digest_json
 from ...cache_backend.store import Hit, Store
@@ -19,99 +18,114 @@ from ...cache_backend.store import Read as ReadBlob
 from ...cache_backend.writer import Write
 from ...upscaler.files.thumbnail import SIDE, encode_thumbnail
 from ..report.rows import Saved
+from ..watch.reads import Answers
 from . import codec
-from .lineage import Origin
-from .reads import Answers, Read
+from .lineage import Result
+from .traces import Draft, Traces
 
 # A result must cost this much more to rebuild than to keep. The rate is far below a disk's, so
 # that the copy, which the prompt does wait for, stays a few per cent of the work it may save.
 _LEAST_SECONDS = 0.05
-_BYTES_PER_SECOND = 100e6
+BYTES_PER_SECOND = 100e6
 _SMALL_BYTES = 1_000_000
 _HASHED_BYTES_PER_SECOND = 1e9
 _AUDIT_TOLERANCE = 0.01  # relative RMS; many GPU kernels do not repeat their last bits
+_MOST_SOURCES = 8
 
 
-@dataclass(frozen=True)
-class Found:
-    subject: Subject
-    files: Answers
-    seconds: float  # spent on fetching it
-
-
-def cost_of(origin: Origin, size: int) -> float:
-    """Seconds to rebuild: from the nearest stored values, or for a small one from nothing."""
-    nodes = origin.costs if size <= _SMALL_BYTES else origin.unsaved
-    return sum(origin.costs[node] for node in nodes)
-
-
-def is_worth_keeping(origin: Origin, size: int) -> bool:
-    return cost_of(origin, size) >= _LEAST_SECONDS + size / _BYTES_PER_SECOND
+def is_worth_keeping(result: Result, size: int) -> bool:
+    """The cost counts from the nearest stored values, or for a small result from nothing."""
+    nodes = result.costs if size <= _SMALL_BYTES else result.unsaved
+    return sum(result.costs[node] for node in nodes) >= _LEAST_SECONDS + size / BYTES_PER_SECOND
 
 
 class Entries:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.digests = FileDigests(store)
+        self.traces = Traces(store.notes)
         self._lock = threading.Lock()
         self._waiting_bytes = 0
 
-    def gather(self, keys: Sequence[Key]) -> None:
-        """Ask the remote about all of these at once."""
-        self.store.notes.gather([_note(key) for key in keys], _is_sound_note)
+    def subject(self, key: Key, files: Answers) -> Subject | None:
+        """The key with the content of the files. None while a file's digest is unknown."""
+        parts, sources = dict(key.parts), list[Source]()
+        for read, answer in sorted(files.items()):
+            futures = [self.digests.get(state) for state in answer.files]
+            digests = [future.result() if future.done() else None for future in futures]
+            if None in digests:
+                return None
+            content, name = digest_json([answer.facts, digests]), read.part(answer)
+            parts[name] = digest_json([parts.get(name), read, content])
+            if len(digests) == 1 and len(sources) < _MOST_SOURCES:
+                sources.append(Source(f"{read.kind} {read.folder}", read.title(answer), content))
+        label = ", ".join([key.parts["class"], *(source.name for source in sources)])
+        is_portable = all(read.is_portable for read in files)
+        return Subject(Key(key.kind, parts), label, tuple(sources), is_portable)
 
-    def find(self, key: Key) -> Found | None:
-        """The entry for this key and the files as they are now, if there is one."""
-        note = self.store.notes.recall(_note(key))
-        if note is None:
-            return None
-        files = {read: read.ask() for read in (Read(*fields) for fields in note["reads"])}
-        pending = [
-            s for answer in files.values() for s in answer.files if not self.digests.get(s).done()
-        ]
-        patience = note["seconds"] / 2  # checking must cost less than it saves
-        if pending and sum(state.size for state in pending) / _HASHED_BYTES_PER_SECOND < patience:
-            concurrent.futures.wait(map(self.digests.get, pending), patience)
-        subject, started = self._subject(key, files), time.perf_counter()
-        if subject is None or self.store.locate(subject) is None:
-            return None
-        return Found(subject, files, time.perf_counter() - started)
+    def wait_for_digests(self, files: Answers, patience: Callable[[], float]) -> None:
+        """Only if they are likely to be ready in time: checking must cost less than it saves."""
+        states = (state for answer in files.values() for state in answer.files)
+        if pending := [state for state in states if not self.digests.get(state).done()]:
+            seconds = patience()
+            if sum(state.size for state in pending) / _HASHED_BYTES_PER_SECOND < seconds:
+                concurrent.futures.wait(map(self.digests.get, pending), seconds)
 
-    def load(self, found: Found) -> Hit[Any] | None:
-        hit = self.store.fetch(found.subject, _decode)
-        return self.store.charge(hit, found.seconds) if isinstance(hit, Hit) else None
+    def load(self, subject: Subject) -> Hit[Any] | None:
+        if self.store.locate(subject) is None:
+            return None
+        hit = self.store.fetch(subject, _decode)
+        return hit if isinstance(hit, Hit) else None
+
+    def write_traces(self, drafts: Iterable[Draft]) -> None:
+        def write(draft: Draft) -> None:
+            if (subject := self.subject(draft.key, draft.files)) is not None:
+                self.traces.write(draft, subject.key.digest)
+
+        for draft in drafts:
+            draft.is_written = True
+            self.when_known(draft.files, lambda draft=draft: write(draft))  # type: ignore[misc]
+
+    def when_known(self, files: Answers, task: Callable[[], object]) -> None:
+        """Run a task now, or in the background once the digest of every file is known."""
+        if self._are_known(files):
+            task()
+        else:
+            self.digests.after_pending(task)
 
     def save(
-        self, key: Key, origin: Origin, flat: codec.Flattened, picture: object, *, audit: bool
+        self, key: Key, result: Result, flat: codec.Flattened, picture: object
     ) -> Future[Saved]:
         """Copies the value now. The write may have to wait for the digest of a large file."""
         saved = Future[Saved]()
-        states = [state for answer in origin.files.values() for state in answer.files]
-        waits = not all([self.digests.get(state).done() for state in states])  # noqa: C419
-        if reason := self._refusal(flat.size, waits):
+        if reason := self._refusal(flat.size, result.files):
             saved.set_result(Saved(None, Write(declined=reason)))
             return saved
         buffers, size = flat.snapshot(), flat.size
-        meta: dict[str, Any] = {"buffers": len(buffers), "costs": dict(origin.costs)}
+        meta: dict[str, Any] = {"buffers": len(buffers)}
         if (thumbnail := _thumbnail(picture)) is not None:
             meta["thumbnail"] = len(buffers)
             buffers.append(thumbnail)
 
         def write() -> None:
             self._count_waiting(-size)
-            self._write(key, origin, buffers, meta, audit, saved.set_result)
+            self._write(key, result, buffers, meta, saved.set_result)
 
         self._count_waiting(size)
-        if waits:
-            self.digests.after_pending(write)
-        else:
-            write()
+        self.when_known(result.files, write)
         return saved
 
-    def _refusal(self, size: int, waits: bool) -> str | None:
-        crowded = waits and self._waiting_bytes + size > self.store.settings.memory_size
-        if crowded or (size > _SMALL_BYTES and size > self.store.machine.free_memory() / 4):
-            return "there is no memory to spare for a copy"
+    def _are_known(self, files: Answers) -> bool:
+        """Asks for every digest, so that all of them get under way."""
+        futures = [self.digests.get(state) for answer in files.values() for state in answer.files]
+        return all(future.done() for future in futures)
+
+    def _refusal(self, size: int, files: Answers) -> str | None:
+        is_crowded = self._waiting_bytes + size > self.store.settings.memory_size
+        if (is_crowded and not self._are_known(files)) or (
+            size > _SMALL_BYTES and size > self.store.machine.free_memory() / 4
+        ):
+            return Phrase("value.no_memory")
         return self.store.refusal(size)
 
     def _count_waiting(self, size: int) -> None:
@@ -121,71 +135,38 @@ class Entries:
     def _write(
         self,
         key: Key,
-        origin: Origin,
+        result: Result,
         buffers: list[Bytes],
         meta: Mapping[str, Any],
-        audit: bool,
         done: Callable[[Saved], None],
     ) -> None:
-        subject = self._subject(key, origin.files)
+        subject = self.subject(key, result.files)
         if subject is None:
-            done(Saved(None, Write(declined="a file changed before it could be checked")))
+            done(Saved(None, Write(declined=Phrase("file.unchecked"))))
             return
-        right = self._audit(subject, buffers[: meta["buffers"]]) if audit else None
+        is_there = self.store.peek(subject.key.digest) is not None
+        right = self._audit(subject, buffers[: meta["buffers"]]) if is_there else None
         changes = () if right is not None else self.store.miss(subject).changes
-        seconds = sum(origin.costs.values())
-        note = {"reads": sorted(origin.files), "seconds": seconds}
-        self.store.notes.remember(_note(key), note, shared=subject.is_portable)
-        write = self.store.put(subject, buffers, meta, seconds)
+        write = self.store.put(subject, buffers, meta, sum(result.costs.values()))
         write.add_done_callback(
             lambda _: done(Saved(subject.key.digest, write.result(), changes, right))
         )
 
     def _audit(self, subject: Subject, fresh: list[Bytes]) -> bool | None:
+        """Whenever a node has run though its result was stored, the two are compared."""
         hit = self.store.fetch(subject, _decode)
         if not isinstance(hit, Hit):
             return None
         old, new = codec.Flattened(hit.value), codec.Flattened(codec.decode(fresh))
-        right = old.snapshot()[0].tobytes() == fresh[0].tobytes() and all(
-            map(_agree, old.tensors, new.tensors)
+        is_alike = old.snapshot()[0].tobytes() == fresh[0].tobytes()
+        return audit(
+            self.store, hit, lambda: is_alike and all(map(_agree, old.tensors, new.tensors))
         )
-        self.store.count(audited=1, wrong_results=not right, saved_seconds=-hit.saved_seconds)
-        return right
-
-    def _subject(self, key: Key, files: Answers) -> Subject | None:
-        """None while a file's digest is unknown."""
-        parts, sources = dict(key.parts), []
-        for read, answer in sorted(files.items()):
-            futures = [self.digests.get(state) for state in answer.files]
-            digests = [future.result() if future.done() else None for future in futures]
-            if None in digests:
-                return None
-            content = digest_json([answer.names, digests])
-            parts[f"file {' '.join(filter(None, (read.kind, read.folder, read.name)))}"] = content
-            if len(digests) == 1:
-                sources.append(Source(f"{read.kind} {read.folder}", read.title(answer), content))
-        label = ", ".join([key.parts["class"], *(source.name for source in sources)])
-        is_portable = all(read.is_portable for read in files)
-        return Subject(Key(key.kind, parts), label, tuple(sources), is_portable)
-
-
-def _note(key: Key) -> str:
-    return f"reads {key.digest}"
-
-
-def _is_sound_note(note: object) -> bool:
-    match note:
-        case {"reads": list(reads), "seconds": int() | float() as seconds} if 0 <= seconds < 1e7:
-            fields_ok = (isinstance(r, list) and list(map(type, r)) == [str] * 3 for r in reads)
-            return all(fields_ok) and all(Read(*fields).is_portable for fields in reads)
-    return False
 
 
 def _decode(manifest: Manifest, read: ReadBlob) -> Any:
     outputs = codec.decode([read(blob) for blob in manifest.blobs[: manifest.meta["buffers"]]])
     if type(outputs) is not list or not all(type(slot) is list for slot in outputs):
-        raise DamagedError
-    if not all(isinstance(seconds, float) for seconds in dict.values(manifest.meta["costs"])):
         raise DamagedError
     return outputs
 

@@ -1,28 +1,31 @@
-"""What every node depends on without saying so: code, libraries, device, flags and switches."""
+"""What nodes depend on without saying so: code, libraries, the device and start-up flags."""
 
 import os
 import platform
+import re
 import sys
-import threading
-import time
-import uuid
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
+from collections.abc import Mapping
 from functools import cache
-from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
 from comfy import model_management
 from comfy.cli_args import args
 
-from ...cache_backend.keys import digest, digest_json
+from ...cache_backend.keys import digest_json
 from ...upscaler.options import REVISION as UPSCALE_REVISION
 from .. import internals
+from ..patches.startup import host_constants
+from ..watch.code import Code, read_code
+from ..watch.host_state import HostState, numeric_variables
+from ..watch.libraries import Libraries
+from ..watch.owners import Owners, Pack
+from ..watch.pack_files import PackFiles
 
 # In every key. Raise it whenever the codec or the rules for keys change.
-REVISION = 1
+REVISION = 2
 
 # Every other flag counts, so that one which is new to Encore does too.
 _HARMLESS_FLAGS = (
@@ -33,120 +36,94 @@ _HARMLESS_FLAGS = (
     *("cache_", "preview_", "verbose", "log_stdout", "dont_print_server", "debug_hang"),
     *("disable_metadata", "disable_api_nodes", "enable_asset", "feature_flag", "enable_manager"),
     *("disable_manager_ui", "windows_standalone_build", "default_hashing_function"),
-    *("disable_all_custom_nodes", "whitelist_custom_nodes"),  # the packs that loaded are hashed
+    *("offline", "disable_partner_nodes", "disable_assets"),
+    *("disable_all_custom_nodes", "whitelist_custom_nodes"),  # the packs that matter are hashed
     "cuda_device",  # the kind of device is in the key; which of two alike is not
 )
-_HARMLESS_LIBRARIES = (
-    "comfyui_frontend",
-    "comfyui_workflow",
-    "comfyui_embedded",
-    "comfyui_manager",
-    "encore_cache",
-    "pip-",
-)
-_NUMERIC_VARIABLES = ("ONEDNN_", "DNNL_", "MKL_", "ATEN_", "CUBLAS_", "NVIDIA_TF32", "TORCH_ALLOW")
-_SWITCHES = (
-    *("mkldnn.enabled", "cudnn.enabled", "cudnn.benchmark", "cudnn.deterministic"),
-    "cuda.matmul.allow_fp16_accumulation",
-    "cuda.matmul.allow_fp16_reduced_precision_reduction",
-    "cuda.matmul.allow_bf16_reduced_precision_reduction",
-)
-_OLD_TF32 = ("cuda.matmul.allow_tf32", "cudnn.allow_tf32")
-_NEW_TF32 = tuple(
-    f"{part}.fp32_precision"
-    for part in ("cuda.matmul", "cudnn.conv", "mkldnn.matmul", "mkldnn.conv")
-)
-_NOT_CODE = ("node_modules", "__pycache__", "site-packages")
 _HOST_CODE = ("comfy", "comfy_api", "comfy_execution", "comfy_extras")
+_HOST_FILES = ("nodes.py", "node_helpers.py", "execution.py", "folder_paths.py", "cuda_malloc.py")
+# These load and move models, and keep their own records on a model's layers.
+_LOADING_CODE = ("ops", "model_patcher", "model_management", "model_prefetch", "pinned_memory")
+_ASSIGNED = re.compile(r"\.(\w+) = |etattr\(\w+, *f?\"(\w+)")
 # The system tells a process's start up to a second early, and no pack is imported this soon.
 _START_SLACK_SECONDS = 1.5
 
 
-def measure_soon(result: Future[dict[str, str]]) -> None:
-    """Call once every pack has loaded."""
+class Environment:
+    """Make it once every pack has loaded. It reads all their source, so do that on a thread."""
 
-    def measure() -> None:
-        try:
-            result.set_result(_measure())
-        except Exception as error:
-            result.set_exception(error)
+    def __init__(self, owners: Owners, files: PackFiles, constants: Mapping[Any, object]) -> None:
+        """`constants` are the host's plain values as they were before any pack was imported."""
+        self._owners = owners
+        self._files = files
+        self._started = psutil.Process().create_time() + _START_SLACK_SECONDS
+        self._libraries = Libraries()
+        self._variables = dict(os.environ)
+        self._steady_parts = cache(self._read_steady_parts)
+        self.code = cache(self._read_code)
+        for pack in internals.loaded_packs(owners.packs):
+            self.code(pack)
+        host = read_code((owners.host / n for n in (*_HOST_FILES, *_HOST_CODE)), self._started)
+        device = model_management.get_torch_device()
+        self.host_state = HostState(owners, host.globals, args, on_cpu=device.type == "cpu")
+        self.patchers = self.host_state.patchers()
+        self.hosts_names = _names_set_by_loading(owners.host)
+        now = host_constants()
+        changed = {
+            ".".join(name): repr(now.get(name))
+            for name, old in constants.items()
+            if name[1] not in host.globals and repr(now.get(name)) != repr(old)
+        }
+        self._host_parts = {
+            "ComfyUI": digest_json([host.digest, changed]),
+            "libraries": digest_json([sys.version_info[:2], self._libraries.behind(host.imports)]),
+            "device": digest_json([device_facts(device), repr(self.host_state.switches)]),
+            "flags": digest_json([_flags(), numeric_variables()]),
+            "Encore": f"{REVISION}.{UPSCALE_REVISION}",
+        }
 
-    threading.Thread(target=measure, name="encore-environment", daemon=True).start()
+    def parts(self, packs: frozenset[Pack]) -> dict[str, str]:
+        """For a node of these packs. Those that patch the host's compute code count for all."""
+        parts = dict(self._host_parts)
+        for pack in packs.union(self.patchers):
+            parts |= self._steady_parts(pack)
+        for pack in packs:
+            if files := self._files.digest(pack):
+                parts[f"file {pack.name}/"] = files
+        return parts
+
+    def _read_code(self, pack: Pack) -> Code:
+        return read_code([pack.path], self._started)
+
+    def _read_steady_parts(self, pack: Pack) -> dict[str, str]:
+        code, classes = self.code(pack), internals.node_classes()
+        called = {pack} | {other for other in self._owners.packs if other.name in code.imports}
+        for node in (classes[name] for name in code.nodes if name in classes):
+            called |= self._owners.packs_of_node(node, None)
+        parts = {f"pack {other.name}": self.code(other).digest for other in called}
+        imports = set().union(*(self.code(other).imports for other in called))
+        parts[f"libraries of {pack.name}"] = digest_json(self._libraries.behind(imports))
+        for name in sorted(code.variables & self._variables.keys() - {"PATH", "HOME"}):
+            parts[f"variable {name}"] = digest_json(self._variables[name])
+        return parts
 
 
-def _measure() -> dict[str, str]:
-    started = psutil.Process().create_time() + _START_SLACK_SECONDS
-    host, ours = internals.host_folder(), Path(__file__).resolve().parents[2]
-    packs = [path for path in internals.loaded_packs() if path.resolve() != ours]
-    host_code = (*sorted(host.glob("*.py")), *(host / name for name in _HOST_CODE))
-    flags = {
+def _flags() -> dict[str, object]:
+    return {
         name: sorted(map(str, value)) if isinstance(value, set) else str(value)
         for name, value in vars(args).items()
         if not name.startswith(_HARMLESS_FLAGS)
     }
-    variables = {k: v for k, v in os.environ.items() if k.startswith(_NUMERIC_VARIABLES)}
-    return {
-        "ComfyUI": digest_json([_code_digest(path, started) for path in host_code]),
-        "a node pack": digest_json(sorted(_code_digest(path, started) for path in packs)),
-        "a library": digest_json([sys.version_info[:2], _libraries()]),
-        "the device": digest_json(_device()),
-        "a start-up flag": digest_json([flags, variables]),
-        "Encore": f"{REVISION}.{UPSCALE_REVISION}",
-    }
 
 
-def with_switches(setting: Mapping[str, str]) -> dict[str, str]:
-    """Any node can flip torch's switches, so they are read as each one runs."""
-    values = [torch.get_num_threads(), torch.get_default_dtype(), _read_switches()(torch.backends)]
-    values += [torch.are_deterministic_algorithms_enabled(), torch.is_autocast_enabled()]
-    return {**setting, "a torch switch": digest(repr(values).encode())}
+def _names_set_by_loading(host: Path) -> frozenset[str]:
+    paths = (host / "comfy" / f"{name}.py" for name in _LOADING_CODE)
+    sources = (path.read_text("utf-8") for path in paths if path.is_file())
+    return frozenset("".join(found) for text in sources for found in _ASSIGNED.findall(text))
 
 
-@cache
-def _read_switches() -> Callable[[object], object]:
-    """Newer torch has other names for TF32, and then refuses to answer under the old ones."""
-    tf32 = _NEW_TF32 if hasattr(torch.backends, "fp32_precision") else _OLD_TF32
-    names = [name for name in (*_SWITCHES, *tf32) if _has_switch(name)]
-    return attrgetter(*names)
-
-
-def _has_switch(name: str) -> bool:
-    try:
-        attrgetter(name)(torch.backends)
-    except AttributeError:
-        return False
-    return True
-
-
-def _code_digest(root: Path, started: float) -> str:
-    """Code that changed after the host started may not be what runs: it matches nothing."""
-    parts = []
-    for path in [root] if root.is_file() else _python_files(root):
-        try:
-            code, changed = path.read_bytes(), path.stat().st_mtime
-        except OSError:
-            continue
-        if started < changed < time.time():
-            return uuid.uuid4().hex
-        parts.append([path.relative_to(root).as_posix(), digest(code)])
-    return digest_json(sorted(parts))
-
-
-def _python_files(root: Path) -> Iterator[Path]:
-    for folder, folders, files in os.walk(root):
-        folders[:] = [name for name in folders if name not in _NOT_CODE and name[0] != "."]
-        yield from (Path(folder, name) for name in files if name.endswith(".py"))
-
-
-def _libraries() -> list[str]:
-    """By the names of their metadata folders, which hold the version."""
-    folders = (Path(folder) for folder in sys.path)
-    names = {path.name.lower() for folder in folders for path in folder.glob("*.dist-info")}
-    return sorted(name for name in names if not name.startswith(_HARMLESS_LIBRARIES))
-
-
-def _device() -> list[str]:
-    device = model_management.get_torch_device()
+def device_facts(device: torch.device) -> list[str]:
+    """The kind of processor decides the last bits only where the processor does the work."""
     name = model_management.get_torch_device_name(device).removeprefix(str(device))
-    processor = [platform.system(), platform.machine(), torch.backends.cpu.get_cpu_capability()]
-    return [device.type, name, *processor]
+    processor = [platform.machine(), torch.backends.cpu.get_cpu_capability()]
+    return [device.type, name, platform.system(), *(processor if device.type == "cpu" else ())]

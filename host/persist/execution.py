@@ -1,202 +1,218 @@
-"""One run of one node: what it was really given, what it read, and so what its results are."""
+"""One real run of a node: its key, the origins of its outputs, its trace, and what is stored."""
 
-import os
-import time
-import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, MutableMapping
+from dataclasses import replace
+from logging import WARNING
 from typing import Any
 
-import folder_paths
-import torch
-
 from ...cache_backend.keys import Key
-from .codec import LiveValueError
-from .expected import Expected, node_key
-from .graph import Graph, Node, family, is_data, may_hold
-from .lineage import Flaw, Guard, Origin, Slot, content_digest, flaw_in, tag
-from .reads import Answers, Read, first_changed
+from ...cache_backend.reasons import Reason
+from ..report.rows import Row, Saved
+from ..runtime import log
+from ..watch.reads import first_changed
+from .codec import Flattened
+from .effects import Effects
+from .entries import BYTES_PER_SECOND, is_worth_keeping
+from .lineage import Origin, Result, origins_of, tag
+from .outputs import Output
+from .request import Request
+from .showing import shown_parts, shown_pixels
+from .traces import Draft, Trace
+from .watching import Watch
 
-_NOTEWORTHY_SECONDS = 0.001
-_LONGEST_PATH = 1000
-# These draw noise on the device, whose generator is not watched.
-_RANDOM_VAES = (
-    "comfy.ldm.audio",
-    "comfy.ldm.mmaudio",
-    "comfy.ldm.hunyuan3d",
-    "comfy.ldm.lightricks",
-)
-_FIRST_READS: weakref.WeakKeyDictionary[object, Answers] = weakref.WeakKeyDictionary()
+# A third-party node that only computes data runs every time if it is quicker than this. That
+# covers whatever watching cannot see. A first run may be slow only because it imports a library.
+_CHEAP_SECONDS = 0.25
+_CHEAP_IMPORT_SECONDS = 3
+# A node that reads the clock in a longer run is taken to be timing its work.
+_CLOCK_SECONDS = 2
+_WORTH_A_TRACE_SECONDS = 0.02
 
 
 class Execution:
-    """It ends in one of three ways: with a key, known by value (`impurity`), or with a `flaw`."""
-
-    def __init__(self, node: Node, instance: object, inputs: Mapping[str, Sequence[Any]]) -> None:
-        self.node = node
-        self.impurity = node.trust.impurity
-        self.foreign = node.trust.foreign
-        self.flaw: Flaw | None = None
-        self.key: Key | None = None
-        self.fresh = True  # whether its inputs are the ones that a fresh host would give it
-        self.reads: Answers = {}
-        self.seconds = 0.0
-        self.seeded = False
-        self.expands = False
-        if node.name == "EncoreUpscale" and node.data["inputs"].get("cache", "use") != "use":
-            self.flaw = Flaw("an upscale before it is set not to use the cache")
-        self.given = {name: inputs[name] for name in node.links if name in inputs}
-        self.slots = {name: value for name, value in self.given.items() if isinstance(value, Slot)}
-        self._instance = instance
-        self._files: Answers = {}
-        self._texts = [v for values in inputs.values() for v in values if type(v) is str]
-
-    def examine(
-        self, expected: Expected, setting: Mapping[str, str], prompt: str, era: int
+    def __init__(
+        self,
+        request: Request,
+        instance: object,
+        inputs: MutableMapping[str, Any],
+        hidden: MutableMapping[Any, Any],
     ) -> None:
-        """Before the node runs: work out its key from the values that it is actually handed."""
-        links = {}
-        for name, link in self.node.links.items():
-            value = self.given.get(name)
-            if value is None or isinstance(value, tuple):  # a lazy input that was not asked for
-                links[name] = expected.link(link, setting)
-                continue
-            origin = value.origin if isinstance(value, Slot) else Origin(None, prompt="", era=era)
-            self.fresh &= origin.prompt in (None, prompt)
-            if origin.era != era:
-                self.flaw = Flaw("an input was made while Encore was not watching")
-            self.flaw = self.flaw or origin.flaw
-            if origin.key is None:
-                links[name] = self._by_content(value, origin)
-            else:
-                links[name] = origin.key
-                self.flaw = self.flaw or flaw_in(self.slots[name])
-                self._join(origin.files)
-        known = {name: key for name, key in links.items() if key}
-        if len(known) < len(links):
-            self.impurity = self.impurity or "it has a lazy input that cannot be known"
-        if self.impurity is None:
-            self.key = node_key(self.node, known, setting)
-            self._note_hidden_inputs()
-        self._check_files()
-        self._started = time.perf_counter()
+        self.request, self._inputs = request, inputs
+        self._context, self._kind = request.context, request.node.kind
+        self._impurity, self._flaw = request.impurity, request.flaw
+        self.watch = Watch(request, instance, inputs, hidden)
 
-    def read(self, read: Read) -> None:
-        if self.impurity is None and read not in self.reads:
-            known = (state.path for answer in self.reads.values() for state in answer.files)
-            if read.kind != "path" or read.name not in known:
-                self.reads[read] = read.ask()
-            if read.kind == "model" and (part := self.node.trust.reads_beside):
-                self.read(read._replace(kind=f"beside {part}"))
+    def defer(self, code: str) -> None:
+        """The node goes on out of sight: in a task, or as the nodes that it expanded into."""
+        self._impurity = self._impurity or self._reason(code)
 
-    def conclude(self, graph: Graph, outputs: list[Any], prompt: str, era: int) -> Origin:
-        """After it has run: replace each output with a slot that knows its origin."""
-        self.seconds = time.perf_counter() - self._started
-        if self.impurity is None:
-            self._check_randomness()
-            self._drop_idle_listings()
-            self._check_memo()
-            self._join(self.reads)
-        self._check_files()
-        self.fresh &= self.flaw is None
-        origin = self._origin(prompt, era)
-        guards: dict[str, Guard] = {}
-        for place, values in enumerate(outputs):
-            kind = self.node.kind.output(place)
-            held = [
-                s.guards
-                for n, s in self.slots.items()
-                if may_hold(kind, graph.type_of(self.node.links[n]))
-            ]
-            shared = frozenset([guards.setdefault(family(kind), Guard())]).union(*held)
-            outputs[place] = tag(values, self._slot_origin(origin, place), shared)
-        return origin
+    def fail(self) -> None:
+        self._take_effects().record(None, has_failed=True)
 
-    def _origin(self, prompt: str, era: int) -> Origin:
-        inputs = [slot.origin for slot in self.slots.values()]
-        lasting = self.impurity is None and all(origin.prompt is None for origin in inputs)
-        true_of = None if lasting else prompt if self.fresh else ""
-        if self.impurity is not None or self.key is None:
-            return Origin(None, prompt=true_of, pack=self.foreign, era=era)
-        own = {self.key.digest: self.seconds} if self.seconds >= _NOTEWORTHY_SECONDS else {}
-        costs = {key: cost for origin in inputs for key, cost in origin.costs.items()} | own
-        unsaved = frozenset(own).union(*(origin.unsaved for origin in inputs))
-        return Origin(self.key.digest, self._files, costs, unsaved, true_of, self.flaw, None, era)
-
-    def _slot_origin(self, origin: Origin, place: int) -> Origin:
-        if self.node.name == "EncoreInspect":
-            through = place == 0 and "value" in self.slots
-            return (
-                self.slots["value"].origin if through else Origin(None, prompt="", era=origin.era)
+    def finish(
+        self,
+        outputs: list[Any],
+        row: Row,
+        *,
+        has_ui: bool,
+        inner: Mapping[int, Origin] | None = None,
+    ) -> Result:
+        """Tags each output. `inner` has the origins of those that an expansion's nodes made."""
+        request, seen = self.request, self.watch.seen
+        effects = self._take_effects()
+        found = [Output(values) for values in outputs]
+        if any(output.flat is None for output in found):
+            self.watch.note_live_output()
+        always = self._why_it_always_runs(found, effects, has_ui)
+        result, key = self._result(effects, always is not None and all(it.flat for it in found))
+        by_content = bool(self._kind.packs) or always is not None or key is None
+        shapes = [
+            output.shape(
+                self._kind.output(place), request.origins, self._inputs, by_content=by_content
             )
-        return origin.of_slot(place)
+            for place, output in enumerate(found)
+        ]
+        overrides = effects.record(result.key, has_failed=False)
+        typed = ((self._kind.output(place), shape) for place, shape in enumerate(shapes))
+        origins = origins_of(result, typed, request.origins, self._kind.packs, request.node.name)
+        for place, origin in enumerate(origins):
+            outputs[place] = tag(outputs[place], (inner or {}).get(place, origin))
+        is_stored = self._store(key, result, found, row, always)
+        if key is not None and result.flaw is None and (always is None or effects.replaces_code):
+            watch = self.watch
+            trace = Trace(
+                reads=tuple(seen.reads),
+                seconds=watch.seconds,
+                shapes=tuple(shapes),
+                needs=watch.needs,
+                leaves=watch.leaves,
+                disturbs=watch.disturbs,
+                overrides=overrides,
+                marks=effects.marks,
+                is_stored=is_stored,
+                always_runs=always is not None,
+            )
+            self._keep_trace(
+                Draft(request.key, key, result.files, trace, request.traces or ()), result
+            )
+        return result
 
-    def _by_content(self, value: Sequence[Any], origin: Origin) -> str | None:
-        if self.foreign is not None:
-            return None
-        try:
-            return content_digest(value)
-        except LiveValueError as live:
-            self.foreign = origin.pack if isinstance(value, Slot) else "another node"
-            maker = self.foreign or "an impure node"
-            self.impurity = self.impurity or f"it is given a live object ({live}) by {maker}"
-            return None
+    def _reason(self, code: str) -> Reason:
+        return Reason(f"node.{code}", node=self.request.title)
 
-    def _join(self, files: Answers) -> None:
-        for read, answer in files.items():
-            if self._files.setdefault(read, answer) != answer:
-                self.flaw = self.flaw or _outdated(read.title(answer))
+    def _take_effects(self) -> Effects:
+        drift = self._context.state.look(self.request.packs)
+        self.watch.conclude(drift.packs)
+        effects = Effects(
+            self.request, self.watch.changes, drift, self._inputs, self.watch.seen.reads
+        )
+        state, memory = self.watch.own_state, self.watch.memory
+        if effects.counts(state, memory.changed):
+            self._impurity = self._impurity or self._reason("counts")
+        memory.changed.update(state.plain)
+        return effects
 
-    def _check_files(self) -> None:
-        if self.flaw is None and (title := first_changed(self._files)):
-            self.flaw = _outdated(title)
+    def _why_it_always_runs(
+        self, found: list[Output], effects: Effects, has_ui: bool
+    ) -> str | None:
+        seen, seconds = self.watch.seen, self.watch.seconds
+        causes = {
+            "output": self._kind.is_output,
+            "preview": has_ui,
+            "writes_files": seen.wrote,
+            "edits_workflow": seen.edited_workflow,
+            "replaces_code": effects.replaces_code,
+            "blocks": any(output.is_blocked for output in found),
+        }
+        is_plain = all(it.is_data for it in self.request.origins.values())
+        if self._kind.packs and is_plain and all(output.flat for output in found):
+            size = sum(output.flat.size for output in found if output.flat)
+            least = _CHEAP_IMPORT_SECONDS if seen.imported else _CHEAP_SECONDS
+            causes["cheap"] = seconds < least + size / BYTES_PER_SECOND
+        return next((code for code, applies in causes.items() if applies), None)
 
-    def _note_hidden_inputs(self) -> None:
-        """Paths typed into a text box, and the state of the global generator."""
-        self._texts += _texts_in(self.node.literals.values())
-        for text in self._texts:
-            if len(text) < _LONGEST_PATH and os.path.isabs(text) and os.path.isfile(text):
-                self.read(Read("path", text))
-        self._random = torch.initial_seed(), torch.get_rng_state()
+    def _result(self, effects: Effects, goes_by_value: bool) -> tuple[Result, Key | None]:
+        request, watch, seen = self.request, self.watch, self.watch.seen
+        if seen.read_clock and watch.seconds < _CLOCK_SECONDS and not watch.is_loader:
+            takes_models = not all(it.is_data for it in request.origins.values())
+            if not takes_models or watch.seconds < _CHEAP_SECONDS:
+                seen.hazards["clock"] = None
+        hazard = next(iter(seen.hazards), None)
+        impurity = self._impurity or (self._reason(hazard) if hazard else None)
+        key = None if impurity else request.key_with(watch.needs)
+        result = request.result(key, seen.reads, watch.seconds)
+        result.impurity, result.flaw = impurity, self._flaw
+        # What an expansion gives is as sure as the nodes that it made.
+        is_doubtful = bool(hazard or (impurity and impurity.code != "node.expands"))
+        # A value that goes by its content is what it is, however it came about.
+        if effects.flaw and goes_by_value and not self._flaw:
+            result.true_of = ""
+        result.flaw = result.flaw or (None if goes_by_value else effects.flaw)
+        if result.files and result.flaw is None:
+            checked = result.files if watch.seconds >= _WORTH_A_TRACE_SECONDS else seen.reads
+            changed = first_changed(checked, self._context.queued)
+            if changed and goes_by_value:
+                result.true_of = ""
+            elif changed:
+                result.flaw = Reason("file.outdated", file=changed)
+        if is_doubtful and result.true_of is None:
+            result.true_of = self._context.id
+        return result, key
 
-    def _check_randomness(self) -> None:
-        # Loaders draw random numbers for weights that they then overwrite.
-        if not any(map(is_data, self.node.kind.outputs)) or self.seeded:
-            return
-        seed, state = self._random
-        models = (getattr(v, "first_stage_model", None) for vs in self.given.values() for v in vs)
-        if (seed == torch.initial_seed() and not torch.equal(state, torch.get_rng_state())) or any(
-            type(model).__module__.startswith(_RANDOM_VAES) for model in models
-        ):
-            self.impurity = "it draws unseeded random numbers"
+    def _store(
+        self, key: Key | None, result: Result, found: list[Output], row: Row, always: str | None
+    ) -> bool:
+        request, entries = self.request, self._context.services.entries
+        if self._kind.is_ours and row.outcome != "running":  # an upscale stores its own pixels
+            result.unsaved = frozenset()
+            return False
+        row.parts, row.build_seconds = shown_parts(key or request.key, result), self.watch.seconds
+        row.obstacle = row.obstacle or request.veto
+        live = next((output.live_type for output in found if output.live_type), None)
+        flat = None if live else Flattened([list(output.values) for output in found])
+        only_loads = not request.origins and any(it.kind == "input" for it in result.files)
+        reason = result.flaw or result.impurity or (always and Reason(f"always.{always}"))
+        if not reason and live:
+            reason = Reason("value.live", type=live)
+        elif not reason and flat and (only_loads or not is_worth_keeping(result, flat.size)):
+            reason = Reason("value.cheap")
+        if reason or flat is None or key is None:
+            assert isinstance(reason, Reason)
+            row.leave_out(reason, next((pack.name for pack in self._kind.packs), None))
+            return False
+        picture = next(
+            (it.values[0] for at, it in enumerate(found) if self._is_image(at, it)), None
+        )
+        row.size, row.pixels = flat.size, shown_pixels(picture)
+        row.start_storing()
+        write = entries.save(key, result, flat, picture)
+        doubts, doubt = self._context.services.doubts, self._context.services.doubts.name(request)
 
-    def _drop_idle_listings(self) -> None:
-        """A folder's listing does not matter to a node that named each of its files in full."""
-        for listing in [read for read in self.reads if read.kind == "listing"]:
-            found = {
-                r.name for r, a in self.reads.items() if r.folder == listing.folder and a.files
-            }
-            endings = tuple(folder_paths.supported_pt_extensions)
-            named = {text for text in self._texts if text.lower().endswith(endings)}
-            if found and found <= named <= set(folder_paths.get_filename_list(listing.folder)):
-                del self.reads[listing]
+        is_audit, title = request.node.id in self._context.audited, request.title
 
-    def _check_memo(self) -> None:
-        """A node that keeps state, as the LoRA loaders do, may have kept a file's old content."""
-        if not self.reads or not getattr(self._instance, "__dict__", None):
-            return
-        first = _FIRST_READS.setdefault(self._instance, {})
-        for read, answer in self.reads.items():
-            if first.setdefault(read, answer) != answer and read.kind != "listing":
-                self.flaw = self.flaw or _outdated(read.title(answer))
+        def written(saved: Saved) -> None:
+            if saved.audit is False:
+                doubts.add(doubt)
+                log(
+                    f"{title} gave another result for the same inputs, and now always runs.",
+                    WARNING,
+                )
+            row.take(saved if is_audit or saved.audit is False else replace(saved, audit=None))
 
+        write.add_done_callback(lambda _: written(write.result()))
+        if row.outcome != "ran":
+            result.unsaved = frozenset()
+        return row.outcome != "ran"
 
-def _outdated(title: str) -> Flaw:
-    return Flaw(f"{title} changed after ComfyUI had loaded it")
+    def _is_image(self, place: int, output: Output) -> bool:
+        return self._kind.output(place) == "IMAGE" and bool(output.values)
 
-
-def _texts_in(values: Any) -> Iterator[str]:
-    for value in values:
-        if isinstance(value, str):
-            yield value
-        elif isinstance(value, dict | list):
-            yield from _texts_in(value.values() if isinstance(value, dict) else value)
+    def _keep_trace(self, draft: Draft, result: Result) -> None:
+        """Traces of trivial nodes are written only once a node after them is worth skipping."""
+        trace = draft.trace
+        result.drafts += (draft,)
+        result.is_new = not self.request.traces and not trace.always_runs
+        matters = trace.is_stored or trace.reads or trace.overrides or trace.marks
+        if matters or trace.uses_generators or trace.seconds >= _WORTH_A_TRACE_SECONDS:
+            self._context.services.entries.write_traces(result.drafts)
+            result.drafts = ()

@@ -1,53 +1,29 @@
-"""The prompt as a graph: links, trust, and which values may share memory."""
+"""The nodes of a prompt: their classes, their links, and the part of each key that they give."""
 
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from comfy_execution.graph_utils import is_link
-
-import nodes
-
 from ...cache_backend.keys import digest_json
 from ..report.rows import RERUN
-from .trust import Packs, Trust, trust_of
+from ..watch.owners import Home, Owners
 
 Link = tuple[str, int]
 
-_IMMUTABLE = {"INT", "FLOAT", "STRING", "BOOLEAN", "COMBO"}
-_MODELS = {"MODEL", "CLIP", "VAE"}
-_DATA_HOLDS = {
-    "IMAGE": {"IMAGE", "MASK"},
-    "MASK": {"IMAGE", "MASK"},
-    "LATENT": {"LATENT", "MASK"},
-    "SIGMAS": {"SIGMAS"},
-    "AUDIO": {"AUDIO"},
-    "CLIP_VISION_OUTPUT": {"CLIP_VISION_OUTPUT"},
-}
-_NEVER_HOLDS = {"MODEL": {"CLIP"}, "CLIP": {"MODEL"}, "CONDITIONING": {"MODEL", "CLIP"}}
-_KNOWN = {
-    *(*_MODELS, *_DATA_HOLDS, "CONDITIONING", "UPSCALE_MODEL", "CLIP_VISION", "CONTROL_NET"),
-    *("GUIDER", "SAMPLER", "NOISE"),
-}
+WORKFLOW_INPUTS = ("PROMPT", "EXTRA_PNGINFO")
+_HARMLESS_HIDDEN = ("UNIQUE_ID", "COMFY_USAGE_SOURCE", "AUTH_TOKEN_COMFY_ORG", "API_KEY_COMFY_ORG")
+# What watching cannot see of core nodes. Such a list may only ever make Encore more careful.
+_HAZARDS = {"SeedVR2TemporalChunk": "free_memory", "TrainLoraNode": "trains"}
+# People change these from run to run, and no node is known to leave other marks for them.
+_INCIDENTAL = ("seed", "steps", "cfg", "denoise")
+_SETTING_TYPES = ("INT", "FLOAT", "BOOLEAN", "COMBO")
 
 
-def may_hold(output: str, input: str) -> bool:
-    """Whether an output of one type can share memory with an input of another."""
-    if output in _IMMUTABLE or input in _IMMUTABLE:
-        return False
-    if output in _DATA_HOLDS:
-        return input in _DATA_HOLDS[output] or input not in _KNOWN
-    return input not in _NEVER_HOLDS.get(output, ())
-
-
-def family(output: str) -> str:
-    """Outputs of one node may share memory too, but a checkpoint's three parts do not."""
-    return output if output in _MODELS else ""
-
-
-def is_data(output: str) -> bool:
-    return output in _IMMUTABLE or output in _DATA_HOLDS or output == "CONDITIONING"
+def is_link(value: object) -> bool:
+    """As the host tells a link from a value."""
+    is_pair = isinstance(value, list) and len(value) == 2
+    return is_pair and isinstance(value[0], str) and isinstance(value[1], int | float)  # type: ignore[index]
 
 
 def _type_name(kind: object) -> str:
@@ -56,22 +32,43 @@ def _type_name(kind: object) -> str:
     return "*" if name.startswith("COMFY_MATCHTYPE") else name
 
 
-class Kind:
-    """What is known of a node class. Asked once, since INPUT_TYPES may list folders."""
+def _hidden_name(kind: Any) -> str:
+    """The host fills in a hidden input only if it is declared by a name, alone or in a tuple."""
+    name = kind[0] if isinstance(kind, tuple) and kind else kind
+    return "".join(name) if isinstance(name, str) else ""
 
-    def __init__(self, name: str, packs: Packs) -> None:
-        node = nodes.NODE_CLASS_MAPPINGS[name]
+
+class Kind:
+    """What is known of a node class. It is asked once, since INPUT_TYPES may list folders."""
+
+    def __init__(self, name: str, node: Any, owners: Owners) -> None:
         groups = node.INPUT_TYPES()
-        hidden = groups.get("hidden", {}).values()
-        kinds = {kind if isinstance(kind, str) else kind[0] for kind in hidden}
-        self.trust = trust_of(name, node, kinds, packs)
+        self.node = node
+        self.packs = owners.packs_of_node(node, getattr(node, node.FUNCTION, None))
+        self.is_ours = owners.of_type(node) is Home.ENCORE
+        self.is_output = bool(getattr(node, "OUTPUT_NODE", False))
         self.outputs = [_type_name(kind) for kind in node.RETURN_TYPES]
-        self.lazy = {
-            input
+        self.input_types = {
+            input: _type_name(spec[0])
             for group in ("required", "optional")
             for input, spec in groups.get(group, {}).items()
-            if len(spec) > 1 and isinstance(spec[1], dict) and spec[1].get("lazy")
+            if isinstance(spec, tuple | list) and spec
         }
+        self.hidden = {input: _hidden_name(it) for input, it in groups.get("hidden", {}).items()}
+        hidden = set() if self.is_ours else set(self.hidden.values())
+        self.sees_its_id = "UNIQUE_ID" in hidden
+        unknown = hidden - {*WORKFLOW_INPUTS, *_HARMLESS_HIDDEN, "DYNPROMPT"}
+        # Such a node can fetch any node's value, so none may be left out of its prompt.
+        self.reaches_the_executor = "EXECUTION_LIST" in hidden or bool(unknown and not self.packs)
+        # Encore's inspector hands this input on as its first output, and so changes no key.
+        self.passes_through = "value" if self.is_ours and name == "EncoreInspect" else None
+        self.hazard = _HAZARDS.get(name)
+        if self.reaches_the_executor or "DYNPROMPT" in hidden:
+            self.hazard = "reads_workflow"
+        elif getattr(node, "API_NODE", False) or "comfy_api_nodes" in node.__module__:
+            self.hazard = "network"
+        elif getattr(node, "NOT_IDEMPOTENT", False):
+            self.hazard = "asks_to_run"
 
     def output(self, slot: int) -> str:
         return self.outputs[slot] if slot < len(self.outputs) else "*"
@@ -79,11 +76,16 @@ class Kind:
 
 @dataclass
 class Node:
+    """A node as it is when its turn comes. Another node may have edited it since it was queued."""
+
     id: str
-    name: str
     kind: Kind
-    trust: Trust
     data: Mapping[str, Any]
+    graph: "Graph"
+
+    @property
+    def name(self) -> str:
+        return str(self.data["class_type"])
 
     @cached_property
     def links(self) -> dict[str, Link]:
@@ -96,117 +98,96 @@ class Node:
         return {name: value for name, value in inputs if name not in self.links and name != RERUN}
 
     @cached_property
-    def own_parts(self) -> dict[str, str]:
-        """Numbers stay readable; text may be a prompt or a secret, and goes in as its digest."""
+    def parts(self) -> dict[str, str]:
+        """Numbers stay readable. Text may be a prompt or a secret, and goes in as its digest."""
         parts = {"class": self.name}
         for name, value in self.literals.items():
             is_number = isinstance(value, int | float)
             parts[f"input {name}"] = repr(value) if is_number else digest_json(repr(value))
-        if self.trust.has_fingerprint and "is_changed" in self.data:
-            parts["fingerprint"] = digest_json(self.data["is_changed"])
-        if self.trust.sees_input_order:
-            parts["the order of its inputs"] = digest_json(
-                [n for n in self.data["inputs"] if n != RERUN]
-            )
-        if self.trust.sees_its_id:
+        # Encore itself gives this loader a fingerprint, which only stands for the file.
+        if "is_changed" in self.data and self.name != "UpscaleModelLoader":
+            parts["fingerprint"] = digest_json(repr(self.data["is_changed"]))
+        if self.kind.packs:
+            parts["input order"] = digest_json([n for n in self.data["inputs"] if n != RERUN])
+        if self.kind.sees_its_id:
             parts["id"] = digest_json(self.id)
         return parts
 
-    @property
-    def may_be_stored(self) -> bool:
-        return all(is_data(kind) or kind not in _KNOWN for kind in self.kind.outputs)
+    @cached_property
+    def signature(self) -> str:
+        """The same for runs of a node that differ only in seed, prompt, steps and the like."""
+        settings: dict[str, object] = {}
+        for name, value in {**self.literals, **self.links}.items():
+            kind = self.kind.input_types.get(name)
+            if name.endswith(_INCIDENTAL) or (kind == "STRING" and _is_phrase(name, value)):
+                continue
+            if name in self.literals:
+                settings[name] = repr(value)
+            elif kind in _SETTING_TYPES:
+                settings[name] = self.graph[value[0]].signature
+        return digest_json([self.name, settings])
 
-    def needed_links(self) -> list[Link]:
-        """Those that are sure to be evaluated."""
-        return [link for name, link in self.links.items() if name not in self.kind.lazy]
+    @property
+    def hazard(self) -> str | None:
+        """The code of a reason why its result cannot be keyed, if that is known before it runs."""
+        if self.kind.hazard or self.graph.is_rewritten(self.id):
+            return self.kind.hazard or "rewritten"
+        if "is_changed" not in self.data:
+            return None
+        if self.id in self.graph.claimed:
+            return "claimed_fingerprint"
+        marks = self.data["is_changed"] if isinstance(self.data["is_changed"], list) else [[]]
+        is_steady = all(isinstance(it, str | int | float | None) and it == it for it in marks)
+        return None if is_steady else "asks_to_run"
+
+
+def _is_phrase(name: str, value: object) -> bool:
+    words = ("text", "prompt", "positive", "negative", "wildcard")
+    return any(word in name.lower() for word in words) or " " in str(value).strip()
 
 
 class Graph:
-    def __init__(
-        self, dynprompt: Any, kind_of: Callable[[str], Kind], claimed: Container[str]
-    ) -> None:
+    def __init__(self, dynprompt: Any, kinds: Mapping[str, Kind], claimed: Container[str]) -> None:
         """`claimed` holds the nodes whose fingerprint came from the client, not from the node."""
+        self.queued: Mapping[str, Any] = dynprompt.get_original_prompt()
+        self.claimed = claimed
         self._dynprompt = dynprompt
-        self._kind_of = kind_of
-        self._claimed = claimed
-        self._nodes: dict[str, Node] = {}
-        self._ancestors: dict[str, frozenset[str]] = {}
-        self._twins: dict[str, str] = {}
-        self._roots: dict[Link, frozenset[tuple[str, str]]] = {}
+        self._kinds = kinds
 
     def __getitem__(self, id: str) -> Node:
-        if id not in self._nodes:
-            data = self._dynprompt.get_node(id)
-            kind = self._kind_of(data["class_type"])
-            self._nodes[id] = Node(id, data["class_type"], kind, self._trust(id, kind, data), data)
-        return self._nodes[id]
+        data = self._dynprompt.get_node(id)
+        return Node(id, self._kinds[data["class_type"]], data, self)
 
-    def is_original(self, id: str) -> bool:
-        return id in self._dynprompt.get_original_prompt()
+    def shown_as(self, id: str) -> str:
+        """The node in the queued workflow: this one, or the one that expanded into it."""
+        return str(self._dynprompt.get_real_node_id(id))
 
-    def upward(self, id: str, done: Container[str]) -> Iterator[Node]:
-        """The node and its ancestors, ancestors first, less those done. Chains can be long."""
-        stack, seen = [(id, False)], set()
+    def is_rewritten(self, id: str) -> bool:
+        return id in self.queued and self._dynprompt.get_node(id) is not self.queued[id]
+
+    def in_order(self, outputs: Iterable[str]) -> Iterator[Node]:
+        """These nodes and their ancestors, ancestors first. Chains are too long for recursion."""
+        stack, seen = [(id, False) for id in outputs], set()
         while stack:
             id, is_ready = stack.pop()
             if is_ready:
                 yield self[id]
-            elif id not in done and id not in seen:
+            elif id not in seen:
                 seen.add(id)
-                stack.append((id, True))
-                stack.extend((source, False) for source, _ in self[id].links.values())
+                stack += [(id, True), *((source, False) for source, _ in self[id].links.values())]
 
-    def ancestors(self, id: str) -> frozenset[str]:
-        for node in self.upward(id, self._ancestors):
-            sources = {source for source, _ in node.links.values()}
-            self._ancestors[node.id] = frozenset(sources).union(*map(self._ancestors.get, sources))  # type: ignore[arg-type]
-            # The host runs equal nodes once and gives all their consumers the same object.
-            inputs = {
-                name: (self._twins[source], slot) for name, (source, slot) in node.links.items()
-            }
-            self._twins[node.id] = digest_json([node.name, node.literals, inputs])
-            for slot, output in enumerate(node.kind.outputs):
-                held = (
-                    link for link in node.links.values() if may_hold(output, self.type_of(link))
-                )
-                own = frozenset(
-                    () if output in _IMMUTABLE else [(self._twins[node.id], family(output))]
-                )
-                self._roots[node.id, slot] = own.union(*map(self._roots_of, held))
-        return self._ancestors[id]
+    def descendants(self, id: str) -> set[str]:
+        found, waiting = set[str](), [id]
+        while waiting:
+            new = self._consumers.get(waiting.pop(), set()) - found
+            found |= new
+            waiting += new
+        return found
 
-    def shared(self, id: str) -> frozenset[tuple[str, str]]:
-        """Names for all the memory that a node can reach through its inputs."""
-        self.ancestors(id)
-        return frozenset().union(*map(self._roots_of, self[id].links.values()))
-
-    def type_of(self, link: Link) -> str:
-        source, slot = self.behind_inspectors(link)
-        return self[source].kind.output(slot)
-
-    def behind_inspectors(self, link: Link) -> Link:
-        while link[1] == 0 and (node := self[link[0]]).name == "EncoreInspect":
-            link = node.links.get("value", (node.id, 1))
-        return link
-
-    def _roots_of(self, link: Link) -> frozenset[tuple[str, str]]:
-        if link in self._roots:
-            return self._roots[link]
-        return self.shared(link[0]) | {
-            (self._twins[link[0]], "")
-        }  # a slot that the class does not declare
-
-    def _trust(self, id: str, kind: Kind, data: Mapping[str, Any]) -> Trust:
-        if not self.is_original(id):
-            parent = self[self._dynprompt.get_real_node_id(id)].trust
-            return Trust("another node made it", kind.trust.foreign or parent.foreign or "ComfyUI")
-        for name, values in kind.trust.random_when.items():
-            if is_link(value := data["inputs"].get(name)) or value in values:
-                return Trust("it draws unseeded random numbers")
-        if kind.trust.has_fingerprint and "is_changed" in data:
-            if id in self._claimed:
-                return Trust("its fingerprint came with the prompt")
-            marks = data["is_changed"] if isinstance(data["is_changed"], list) else [[]]
-            if not all(isinstance(m, str | int | float | None) and m == m for m in marks):
-                return Trust("it asks to run every time")
-        return kind.trust
+    @cached_property
+    def _consumers(self) -> dict[str, set[str]]:
+        consumers: dict[str, set[str]] = {}
+        for id, node in self.queued.items():
+            for link in filter(is_link, node["inputs"].values()):
+                consumers.setdefault(link[0], set()).add(id)
+        return consumers

@@ -1,118 +1,168 @@
-"""What each value in the host's cache was really made from, and whether it is still that value."""
+"""What each value was really made from, and what has been done to it since."""
 
-import weakref
-from collections.abc import Mapping
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .codec import Flattened, LiveValueError
-from .reads import Answers
+from ...cache_backend.reasons import Reason
+from ..watch.owners import Pack
 
-# Hashing more than this would cost the job more than a hit is likely to save.
-_MOST_HASHED_BYTES = 1_000_000_000
+if TYPE_CHECKING:
+    from ..watch.reads import Answers
+    from .traces import Draft
+
+HOST = "ComfyUI"
+Name = tuple[str, str]  # the host or a pack, and a name in it
+
+_MODELS = ("MODEL", "CLIP", "VAE")
+_NEVER_HOLDS = {"MODEL": ("CLIP",), "CLIP": ("MODEL",), "CONDITIONING": ("MODEL", "CLIP")}
 
 
 @dataclass(frozen=True)
-class Flaw:
-    """Why nothing may be stored. If a pack is to blame, the user can choose to trust it."""
+class Author:
+    """The run of a node that changed something."""
 
-    reason: str
-    pack: str | None = None
+    title: str
+    name: str  # of its class
+    signature: str
+    key: str | None
+    reads: str = ""  # a digest of the files that it read, which may have told it what to change
+
+
+@dataclass(frozen=True)
+class Override:
+    """A value that is not the one from start-up."""
+
+    token: str
+    author: Author | None  # None if it was set between prompts, from the page for instance
+    is_spoiled: bool = False
+
+
+@dataclass(eq=False)
+class Mark:
+    """A change that a node made, in place, to a value that it was handed."""
+
+    author: Author
+    paths: frozenset[str] = frozenset()
+    accumulates: bool = True
+    is_spoiled: bool = False  # a failed run left it, or a second run made it worse
+
+    def blame(self) -> Reason:
+        name = min(self.paths, default="").strip(".")[-60:] or "data"
+        return Reason("node.changed_input", node=self.author.title, name=name)
+
+
+class Guard:
+    """Shared by all values that may share memory. It holds their marks, by author's signature."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.marks: dict[str, Mark] = {}
+
+
+@dataclass(eq=False)
+class Result:
+    """What is common to the outputs of one run of a node, whether it ran or was skipped."""
+
+    node: str
+    prompt: str
+    epoch: int  # it rises whenever Encore has looked away, and could not follow what happened
+    key: str | None = None
+    impurity: Reason | None = None  # why it has no key
+    flaw: Reason | None = None  # why nothing made from it may be stored or restored
+    files: Answers = field(default_factory=dict)  # what its lineage read, and its key stands on
+    behind: Answers = field(default_factory=dict)  # the same for inputs known by their content
+    costs: Mapping[str, float] = field(default_factory=dict)  # seconds by node, to the roots
+    unsaved: frozenset[str] = frozenset()  # those of the nodes that no stored value stands for
+    true_of: str | None = None  # the prompt, if another prompt might give another value
+    is_new: bool = False  # no trace of it was found, so there is none of its consumers either
+    drafts: tuple[Draft, ...] = ()  # traces of its lineage that were not worth writing alone
+
+    def rest_on(self, others: Iterable[Result]) -> None:
+        """It is current only as long as these are, which the nodes of its expansion gave."""
+        for other in others:
+            self.behind = self.behind | other.behind | other.files
+            if other.true_of is not None and self.true_of != "":
+                self.true_of = other.true_of
 
 
 @dataclass(frozen=True)
 class Origin:
-    key: str | None  # None: the value is known by its content alone
-    files: Answers = field(default_factory=dict)  # all that its lineage read
-    costs: Mapping[str, float] = field(default_factory=dict)  # seconds by node, to the roots
-    unsaved: frozenset[str] = frozenset()  # those of the nodes that no stored value stands for
-    prompt: str | None = None  # if an impure node is in its lineage, the prompt it is true of
-    flaw: Flaw | None = None
-    pack: str | None = None  # whose code it may carry, if it is live
-    era: int = 0
+    """One output of a result."""
 
-    def of_slot(self, place: int) -> "Origin":
-        return self if self.key is None else replace(self, key=f"{self.key}:{place}")
-
-
-class Guard:
-    """Shared by all values that may share memory."""
-
-    def __init__(self) -> None:
-        self.flaw: Flaw | None = None
-        self.watched: list[Watch] = []
-
-    def check(self) -> Flaw | None:
-        return self.flaw or next(filter(None, (watch.check() for watch in self.watched)), None)
-
-
-class Slot(list[Any]):
-    """One output of a node, as the host keeps it. The record lives exactly as long as the value."""
-
-    origin = Origin(None)
+    result: Result
+    link: str | None  # what stands for the value in a consumer's key
+    is_data: bool  # as against a live object, such as a model
+    by_content: bool = False
     guards: frozenset[Guard] = frozenset()
-    watch: "Watch | None" = None
+    older_marks: frozenset[Mark] = frozenset()  # these were there before the value was made
+    packs: frozenset[Pack] = frozenset()  # whose code a live value may carry
+    makers: frozenset[str] = frozenset()  # the classes and packs behind a live value
+    type: str = "*"
+
+    def made_after(self, mark: Mark) -> Origin:
+        return replace(self, older_marks=self.older_marks | {mark}) if self.is_data else self
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a run showed of one output, and all that a skipped run needs to stand in for it."""
+
+    is_data: bool
+    content: str | None  # its digest, if consumers go by that
+    shares: tuple[str, ...]  # the inputs whose memory it may share
+
+
+class Tagged(list[Any]):
+    """One output of a node, as the host keeps it. Its origin lives exactly as long as it does."""
+
+    origin: Origin
 
     def __reduce__(self) -> tuple[type, tuple[list[Any]]]:
         return list, (list(self),)  # a copy is only a list
 
 
-def tag(values: list[Any], origin: Origin, guards: frozenset[Guard]) -> Slot:
-    slot = Slot(values)
-    slot.origin, slot.guards = origin, guards
-    return slot
+def tag(values: Iterable[Any], origin: Origin) -> Tagged:
+    tagged = Tagged(values)
+    tagged.origin = origin
+    return tagged
 
 
-def content_digest(values: Any) -> str:
-    """Raises LiveValueError if the content cannot be told, or not cheaply."""
-    flat = Flattened(list(values))
-    if flat.size > _MOST_HASHED_BYTES:
-        raise LiveValueError("a value too large to check")
-    return flat.digest()
+def may_hold(output: str, input: str) -> bool:
+    """Whether a live output of one type can hold an input of another."""
+    return input not in _NEVER_HOLDS.get(output, ())
 
 
-class Watch:
-    """A value that untrusted code was handed, with its digest from before."""
-
-    def __init__(self, slot: Slot, pack: str) -> None:
-        self.guards = slot.guards
-        self._slot = weakref.ref(slot)
-        self._pack = pack
-        self._flaw: Flaw | None = None
-        try:
-            self._digest = content_digest(slot)
-        except LiveValueError:
-            self._flaw = Flaw(f"{pack} was handed a value that it may have changed", pack)
-
-    def check(self) -> Flaw | None:
-        if self._flaw is None and not self._is_unchanged():
-            self._flaw = Flaw(f"{self._pack} changed a value that it was handed", self._pack)
-        return self._flaw
-
-    def open(self) -> None:
-        for guard in self.guards:
-            if self not in guard.watched:
-                guard.watched.append(self)
-
-    def settle(self) -> None:
-        """At the end of a prompt, while the value is still there to be checked."""
-        flaw = self.check()
-        for guard in self.guards:
-            guard.flaw = guard.flaw or flaw
-            guard.watched = [watch for watch in guard.watched if watch is not self]
-
-    def _is_unchanged(self) -> bool:
-        try:
-            return (slot := self._slot()) is not None and content_digest(slot) == self._digest
-        except LiveValueError:
-            return False
-
-
-def flaw_in(slot: Slot) -> Flaw | None:
-    """Whether the value may have been changed. Code that saw it once may have kept hold of it."""
-    for guard in slot.guards:
-        if (guard.flaw or guard.watched) and (flaw := guard.check()):
-            return flaw
-    if slot.watch is not None and not any(slot.watch in guard.watched for guard in slot.guards):
-        return slot.watch.check()
-    return None
+def origins_of(
+    result: Result,
+    shapes: Iterable[tuple[str, Shape]],
+    inputs: Mapping[str, Origin],
+    packs: frozenset[Pack],
+    name: str,
+) -> list[Origin]:
+    """Each shape comes with its declared type. `packs` and `name` are those of the node's class."""
+    origins, own = [], dict[str, Guard]()
+    for place, (kind, shape) in enumerate(shapes):
+        # Outputs of one node may share memory too, but a checkpoint's three parts do not.
+        family = kind if kind in _MODELS else "data" if shape.is_data else ""
+        if family not in own:
+            own[family] = Guard(f"{result.key or uuid.uuid4().hex} {family}")
+        shared = [inputs[input] for input in shape.shares]
+        guards = frozenset([own[family]]).union(*(it.guards for it in shared))
+        link = shape.content or (result.key and f"{result.key}:{place}")
+        if shape.is_data:
+            older = frozenset(mark for guard in guards for mark in guard.marks.values())
+            origins.append(
+                Origin(result, link, True, bool(shape.content), guards, older, type=kind)
+            )
+        else:
+            code = packs.union(*(it.packs for it in shared))
+            makers = frozenset([name, *(pack.name for pack in packs)])
+            makers = makers.union(*(it.makers for it in shared))
+            origins.append(
+                Origin(result, link, False, False, guards, frozenset(), code, makers, kind)
+            )
+    return origins

@@ -1,81 +1,204 @@
-"""One prompt, as Encore follows it from node to node."""
+"""One prompt, as Encore follows it.
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+The host picks the nodes in its usual order. A node whose trace holds is skipped, and only when a
+later node needs its value is it restored or, failing that, put back to run.
+"""
+
+import dataclasses
+from collections.abc import Hashable, Mapping, MutableMapping, Sequence
 from typing import Any
 
+from ...cache_backend.reasons import Reason
+from .. import internals
+from ..patches.schedule import Schedule
 from ..report.record import Record
-from . import environment
-from .entries import Entries
+from .context import Context, Skipped
 from .execution import Execution
-from .graph import Graph
-from .keeping import Keeper
-from .lineage import Watch
-from .restoring import Restorer
+from .graph import Graph, Node
+from .lineage import Origin, Result, Tagged, tag
+from .outputs import Output
+from .request import Request
+from .services import Services
+from .skipping import Skipper
+from .supply import Supply
 
 
 class Prompt:
     def __init__(
-        self, record: Record, graph: Graph, entries: Entries, setting: Mapping[str, str], era: int
+        self, services: Services, record: Record, schedule: Schedule, queued: Mapping[str, Any]
     ) -> None:
-        self.id = record.id
-        self.graph = graph
+        claimed = {id for id, node in record.graph.items() if "is_changed" in node}
+        self.graph = Graph(schedule.dynprompt, services.kinds, claimed)
+        self.context = Context(services, record, self.graph, queued, schedule)
         self.running: dict[str, Execution] = {}
-        self._record = record
-        self._setting = partial(environment.with_switches, setting)
-        self._era = era
-        self._watches: dict[str, list[Watch]] = {}
-        self.restorer = Restorer(record, graph, entries, self._setting, era)
-        self._keeper = Keeper(record, entries, self.restorer.audited)
+        self._schedule = schedule
+        self._skipper = Skipper(self.context)
+        self._supply = Supply(self.context, schedule)
+        self._staged: Request | None = None
+        self._twins: dict[Hashable, str] = {}
+        names = {node.get("class_type") for node in record.graph.values()}
+        kinds = [services.kinds[name] for name in names & internals.node_classes().keys()]
+        self._may_skip = not any(kind.reaches_the_executor for kind in kinds)
+        self._pending_at_start = schedule.pending()
+        packs = {*services.environment.patchers, *(pack for kind in kinds for pack in kind.packs)}
+        services.state.record(services.state.look(packs, in_full=True), None, {})
 
-    def start(self, id: str, instance: object, inputs: Mapping[str, Sequence[Any]]) -> None:
-        execution = Execution(self.graph[id], instance, inputs)
-        execution.examine(self.restorer.expected, self._setting(), self.id, self._era)
-        if execution.foreign is not None:
-            self._expose(execution, execution.foreign)
-        self.running[id] = execution
+    def stage(self, id: str) -> bool:
+        """The host has picked this node. False if it is not to run now, so that it picks again."""
+        schedule, wanted = self._schedule, self._supply.wanted
+        if (held := schedule.held(id)) is not None:
+            wanted.discard(id)
+            self._note_twin(id, held)
+            return True
+        if id in self.running:  # it comes back for the values of its expansion
+            return not self._wait_for(id, schedule.missing(id), set())
+        if id in self.context.skipped and id not in wanted:  # a lazy input has asked for it again
+            schedule.skip(id, again=True)
+            return False
+        request = self._staged = self._request(self.graph[id])
+        if id not in wanted and (skipped := self._skippable(request)):
+            if self._may_skip:
+                self._skip(id, skipped)
+                return False
+            if not (skipped.marks or skipped.overrides) and self._supply.restore(id, skipped):
+                self._skipper.take_effect(skipped)
+                return True
+        missing = schedule.missing(id)
+        return not self._wait_for(id, missing + self._loaders_before(request), request.needed_first)
 
-    def defer(self, id: str, *, expands: bool) -> None:
-        """The node goes on out of sight: in a task, or as the nodes that it expanded into."""
-        execution = self.running[id]
-        execution.impurity = execution.impurity or f"it {'expands' if expands else 'is async'}"
-        execution.fresh &= not expands  # its children may have been handed anything
-        self._expose(execution, execution.foreign or "a node that runs out of sight")
-        execution.expands = expands
+    def start(
+        self, id: str, instance: object, inputs: MutableMapping[str, Any], hidden: Any
+    ) -> Execution:
+        request, self._staged = self._staged, None
+        if request is None or request.node.id != id:
+            raise RuntimeError(f"Node {id} runs without having been staged.")
+        self.running[id] = Execution(request, instance, inputs, hidden)
+        return self.running[id]
 
-    def finish(self, id: str, outputs: list[Any], *, has_ui: bool) -> None:
-        execution = self.running.pop(id)
-        if has_ui and execution.node.name != "EncoreInspect":
-            execution.impurity = execution.impurity or "it shows a preview"
-        origin = execution.conclude(self.graph, outputs, self.id, self._era)
-        if origin.key is None:
-            self.restorer.expected.returned(id, outputs if execution.fresh else None)
+    def finish(self, id: str, outputs: list[Any], *, has_ui: bool, expanded: bool = False) -> None:
+        execution, context = self.running.pop(id), self.context
+        request, row = execution.request, context.record.row(id)
+        inner = self._made_inside(id, outputs) if expanded else {}
+        result = execution.finish(outputs, row, has_ui=has_ui, inner=inner)
+        for made in self._schedule.sources(id).values() if expanded else ():
+            result.rest_on(it.origin.result for it in made or () if isinstance(it, Tagged))
+        if (through := request.origins.get(request.node.kind.passes_through or "")) and outputs:
+            outputs[0] = tag(outputs[0], through)
+        self._supply.wanted.discard(id)
+        self._supply.credited.add(result.key or f"#{id}")
+        context.with_changes.pop(id, None)
+        if result.key is not None:
+            context.keys[result.key] = id
+
+    def has_missed(self, id: str) -> bool:
+        """Whether the node was about to run, but was never seen to start."""
+        return self._staged is not None and self._staged.node.id == id
+
+    def end(self) -> None:
+        context, record = self.context, self.context.record
+        for id, execution in self.running.items():
+            execution.fail()
+            record.row(self.graph.shown_as(id)).fail()
+        for id in self._schedule.pending():
+            record.row(id).never_reached()
+        for id, skipped in context.skipped.items():
+            record.row(id).spare()
+            record.row(id).parts = record.row(id).parts or skipped.parts
+        for id in record.graph.keys() - self._pending_at_start - context.skipped.keys():
+            if self._schedule.held(id) is not None:
+                record.row(id).hold()
+        self._supply.count_savings()
+
+    def _request(self, node: Node) -> Request:
+        context, origins = self.context, {}
+        sources = self._schedule.sources(node.id)
+        for name, (source, place) in node.links.items():
+            if source in sources:  # else it is a lazy input that the node has not asked for
+                origins[name] = origin = self._origin(source, place, sources[source])
+                if origin.result.prompt != context.id:
+                    self._supply.credited.update(origin.result.costs)
+        request = Request(context, node, origins)
+        if node.id in context.record.rerun:
+            request.veto = Reason("rerun")
+        if request.veto is not None:
+            context.vetoes[node.id] = request.veto
+        return request
+
+    def _origin(self, source: str, place: int, outputs: Sequence[Any] | None) -> Origin:
+        context, outputs = self.context, outputs or self._schedule.held(source)
+        if outputs is None and source in context.skipped:
+            if place < len(origins := context.skipped[source].origins):
+                return origins[place]
+        elif outputs is not None and place < len(outputs) and isinstance(outputs[place], Tagged):
+            origin: Origin = outputs[place].origin
+            return origin
+        # Another cache provider gave this value, or Encore was not watching when it was made.
+        return Origin(Result(source, "", -1), None, False)
+
+    def _skippable(self, request: Request) -> Skipped | None:
+        if self._may_skip and self.context.skipped:
+            twin = self.context.skipped.get(
+                self._twins.get(self._schedule.identity(request.node.id), "")
+            )
+            if twin is not None:  # the host runs equal nodes once, so the changes are made once
+                return dataclasses.replace(twin, marks={}, overrides={}, is_twin=True)
+        return self._skipper.try_to_skip(request)
+
+    def _skip(self, id: str, skipped: Skipped) -> None:
+        context = self.context
+        if not skipped.is_twin:
+            self._skipper.take_effect(skipped)
+            self._twins[self._schedule.identity(id)] = id
+            context.keys.update({skipped.key: id} if skipped.key else {})
+        context.skipped[id] = skipped
+        if skipped.marks or skipped.overrides:
+            context.with_changes[id] = skipped
+        self._schedule.skip(id)
+
+    def _wait_for(self, id: str, values: list[str], runs: set[str]) -> bool:
+        """Make the node wait for these skipped nodes. False if there are none."""
+        self._supply.insist_on(runs)
+        self._supply.provide(values)
+        return self._schedule.wait_for(id, [*values, *runs])
+
+    def _loaders_before(self, request: Request) -> list[str]:
+        """If a node may change the host, what came before it has to run before it.
+
+        A pack's node that gives a model, and has no trace, may. What follows it runs anyway.
+        """
+        skipped, node = self.context.skipped, request.node
+        own = skipped.get(node.id)
+        traces = [own.trace] if own and own.trace else request.traces or ()
+        if any(trace.changes_the_host for trace in traces):
+            consumers = self._schedule.pending()
+        elif not traces and node.kind.packs and "MODEL" in node.kind.outputs:
+            consumers = self.graph.descendants(node.id)
         else:
-            self.restorer.credited.add(origin.key)
-        if (
-            id in self._watches
-            and not execution.expands
-            and len(execution.slots) == len(execution.given)
-        ):
-            self.restorer.interference.finished(id, self._watches[id])
-        if self.graph.is_original(id):
-            self._keeper.settle(execution, origin, outputs)
+            return []
+        turn = own.turn if own else len(skipped)
+        awaited = {id for it in consumers for id in self._schedule.missing(it)}
+        earlier = (id for id in skipped if id in awaited and skipped[id].turn < turn)
+        unstored = (id for id in earlier if not ((it := skipped[id].trace) and it.is_stored))
+        return [id for id in unstored if self._schedule.held(id) is None]
 
-    def end(self, held: Sequence[str]) -> None:
-        for watch in {watch for watches in self._watches.values() for watch in watches}:
-            watch.settle()
-        for id in self._record.graph:
-            self._record.row(id)
-        for id in held:
-            self._record.row(id).hold()
-        for id in self.running:
-            self._record.row(id).fail()
-        self.restorer.count_savings(held)
+    def _made_inside(self, id: str, outputs: list[Any]) -> dict[int, Origin]:
+        """An expansion's outputs are those of the nodes that it made, in new lists."""
+        inside = [it for made in self._schedule.sources(id).values() for it in made or ()]
+        found = {}
+        for place, values in enumerate(outputs):
+            for other in inside:
+                is_same = len(other) == len(values) and all(
+                    a is b for a, b in zip(other, values, strict=True)
+                )
+                if (
+                    is_same
+                    and isinstance(other, Tagged)
+                    and (other.origin.result.flaw or not Output(values).flat)
+                ):
+                    found[place] = other.origin
+        return found
 
-    def _expose(self, execution: Execution, pack: str) -> None:
-        if execution.node.id not in self._watches:
-            watches = self._watches[execution.node.id] = []
-            for slot in execution.slots.values():
-                slot.watch = slot.watch or Watch(slot, pack)
-                slot.watch.open()
-                watches.append(slot.watch)
+    def _note_twin(self, id: str, outputs: Sequence[Any]) -> None:
+        first = next((it.origin.result for it in outputs if isinstance(it, Tagged)), None)
+        if first is not None and first.prompt == self.context.id and first.node != id:
+            self.context.record.row(id).same_as(first.node)

@@ -1,13 +1,23 @@
-"""Switching persistence on, or saying why it is off."""
+"""Switching the workflow cache on, or saying why it is off."""
 
+import atexit
+import logging
+import sys
+import threading
 from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
 
+import folder_paths
 from comfy.cli_args import args
 from server import PromptServer
 
 from ...cache_backend.reasons import Reason
+from ...cache_backend.store import Store
 from .. import internals
 from ..runtime import Runtime
+
+_EXIT_PATIENCE_SECONDS = 1
 
 
 async def switch_on(runtime: Runtime) -> None:
@@ -15,22 +25,64 @@ async def switch_on(runtime: Runtime) -> None:
         return
     if args.cache_none:
         runtime.stop_persisting(Reason("off.cache_none"))
-    elif obstacle := internals.provider_obstacle():
-        runtime.stop_persisting(Reason("text", text=obstacle))
-    if runtime.obstacle:
         return
 
-    from comfy_api.latest import ComfyAPI
-
-    from . import environment
-    from .provider import Provider
-
     async def once_packs_have_loaded(_: object) -> None:
-        environment.measure_soon(setting)
-        internals.observe(provider)
-        await ComfyAPI().caching.register_provider(provider)
+        try:
+            _follow(runtime, store)
+        except Exception:
+            _give_up(runtime)
 
-    setting = Future[dict[str, str]]()
-    provider = Provider(runtime, store, setting)
-    runtime.on_memory_shortage.append(provider.memory_ran_short)
     PromptServer.instance.app.on_startup.append(once_packs_have_loaded)
+
+
+def _follow(runtime: Runtime, store: Store) -> None:
+    startup: Any = sys.modules.get("encore_startup")
+    if startup is not None:
+        startup.listener = lambda event, arguments: None
+    missing = internals.missing_for_persistence() or (startup is None and "prestartup script")
+    if missing:
+        runtime.stop_persisting(Reason("off.unknown_host", name=missing))
+        return
+
+    from ..patches import chance, executor, models, readers
+    from ..patches.patch import CACHE_IS_OFF, replace_copies
+    from ..watch.generators import Generators
+    from ..watch.owners import Owners
+    from ..watch.tracer import Tracer
+    from .follower import Follower
+    from .services import Services
+
+    pack_folders = folder_paths.get_folder_paths("custom_nodes")
+    owners = Owners(internals.host_folder(), pack_folders, Path(__file__).parents[2])
+    tracer, generators, services = Tracer(owners), Generators(), Future[Services]()
+    follower = Follower(runtime, tracer, services)
+    patches = [*readers.patches(tracer), *chance.patches(tracer), *models.patches(tracer)]
+    for patch in (*patches, *executor.patches(follower)):
+        runtime.patches.append(patch)
+        patch.on_fault = follower.look_away
+        if not patch.install() and patch.if_missing == CACHE_IS_OFF:
+            runtime.stop_persisting(Reason("off.unknown_host", name=patch.target))
+            return
+    readers.follow_imports(patches)
+    replace_copies(patches)
+    startup.listener = tracer.hear
+    runtime.on_memory_shortage.append(lambda: tracer.hazard("short_of_memory", is_certain=True))
+
+    def measure() -> None:
+        try:
+            made = Services(store, owners, tracer, generators, startup)
+        except Exception as error:
+            _give_up(runtime)
+            services.set_exception(error)
+        else:
+            atexit.register(made.entries.digests.wait, _EXIT_PATIENCE_SECONDS)
+            runtime.on_clear.append(made.doubts.forget)
+            services.set_result(made)
+
+    threading.Thread(target=measure, name="encore-environment", daemon=True).start()
+
+
+def _give_up(runtime: Runtime) -> None:
+    logging.getLogger("encore").exception("Encore: the workflow cache could not start.")
+    runtime.stop_persisting(Reason("off.failed"))

@@ -18,7 +18,6 @@ def test_a_second_server_computes_nothing(tmp_path, checkpoint, s3_server):
     for name in ("first", "second"):
         environ = {**s3.environ(s3_server.port), "ENCORE_REMOTE": f"s3://{s3.BUCKET}/hosts"}
         server = Server(tmp_path / name, encore=f"encore-{name}", environ=environ)
-        server.trust("probes")
         write_file(server.base / "models/checkpoints/model.safetensors", 0, checkpoint)
         with server:
             results.append(server.run(graph, lines=["up"]))

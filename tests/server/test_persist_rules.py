@@ -1,31 +1,17 @@
 """One test for each way that a restored value could be wrong, or a hit be lost."""
 
-import itertools
 import os
+import re
 
 import numpy as np
 import pytest
 import websocket
-from support.comfy import Server, node, shown, upscale_graph
-from support.diffusion import text_to_image, write_file
+from support.comfy import node, shown, upscale_graph
+from support.diffusion import sampler, text_to_image, write_file
 from support.platforms import posix_only
+from support.toys import SEEDS, chain, run, toy_server, weather
 
 pytestmark = pytest.mark.persistence
-
-SEEDS = itertools.count(100)
-
-
-def toy_server(folder, *flags, **options):
-    server = Server(folder, *flags, **options)
-    server.add_pack("toys"), server.add_pack("wild")
-    server.trust("toys", "probes")
-    write_file(folder / "models/checkpoints/model.safetensors", 0)
-    weather(server, 0)
-    return server
-
-
-def weather(server, value):
-    (server.base / "input" / "weather.txt").write_text(str(value))
 
 
 @pytest.fixture(scope="module")
@@ -39,30 +25,13 @@ def server(running):
     running.forget()
     weather(running, 0)
     yield running
-    assert "without the cache" not in running.log
+    assert "Encore: its patch" not in running.log
+    assert set(re.findall(r"Encore: (\w+) #\S+ gave another", running.log)) <= {"WildUnseen"}
 
 
 @pytest.fixture
 def graph():
     return text_to_image(next(SEEDS))
-
-
-def run(server, graph, *, anew=False, **request):
-    if anew:
-        server.forget()
-    done = server.run(graph, **request)
-    done.reasons = server.reasons()
-    done.restored = {id for id, n in done.reasons.items() if n["state"] == "restored"}
-    return done
-
-
-def chain(*nodes):
-    """Each node takes the one before it as `value`; the last is shown."""
-    graph = {}
-    for at, made in enumerate([*nodes, node("ProbeShow")]):
-        graph["out" if at == len(nodes) else str(at)] = made
-        made["inputs"].update({"value": [str(at - 1), 0]} if at else {})
-    return graph
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -85,46 +54,12 @@ def test_a_value_is_copied_before_a_later_node_changes_it(server, graph):
     assert shown(spoiled) != shown(restored) == shown(run(server, graph))
 
 
-@pytest.mark.parametrize(
-    "victim", [["ckpt", 0], ["pos", 0], ["empty", 0]], ids=["model", "conditioning", "latent"]
-)
-def test_nothing_is_stored_from_a_value_that_an_untrusted_node_may_have_changed(
-    server, graph, victim
-):
-    graph["empty"] = node("ToySlow", value=["noise", 0])
-    graph["noise"] = {
-        **graph["sampler"],
-        "inputs": {**graph["sampler"]["inputs"], "latent_image": ["zero", 0]},
-    }
-    graph["zero"] = text_to_image()["empty"]
-    run(server, {**graph, "spoil": node("WildSpoil", value=victim)})
-    graph["sampler"]["inputs"]["seed"] = next(SEEDS)
-    spoiled = run(server, graph)
-    assert (
-        spoiled.reasons["sampler"]["state"] == "ran"
-        and spoiled.reasons["sampler"]["pack"] == "wild"
-    )
-    assert shown(run(server, graph, anew=True)) != shown(spoiled)
-
-
-def test_a_value_that_an_untrusted_node_left_alone_still_counts(server, graph):
+def test_a_value_that_a_third_party_node_left_alone_still_counts(server, graph):
     graph["look"] = node("WildLook", value=["sampler", 0])
     run(server, graph)
     graph["sampler"]["inputs"]["seed"] = next(SEEDS)
     assert run(server, graph).reasons["decode"]["state"] == "stored"
     assert "sampler" in run(server, graph, anew=True).restored
-
-
-def test_nothing_is_restored_that_an_untrusted_node_in_the_prompt_could_change(server, graph):
-    run(server, graph)
-    graph["spoil"] = node("WildSpoil", value=["ckpt", 0])
-    assert run(server, graph, anew=True).restored == {"pos", "neg"}
-
-
-def test_equal_nodes_share_their_value_and_so_its_risks(server, graph):
-    run(server, graph)
-    graph["twin"], graph["spoil"] = graph["pos"], node("WildSpoil", value=["twin", 0])
-    assert not run(server, graph, anew=True).restored & {"sampler", "decode"}
 
 
 def test_consumers_of_an_impure_node_go_by_its_value_even_after_a_nan_fingerprint(server, graph):
@@ -135,20 +70,7 @@ def test_consumers_of_an_impure_node_go_by_its_value_even_after_a_nan_fingerprin
         weather(server, value)
         results.append(run(server, graph))
     assert shown(results[0]) == shown(results[2]) != shown(results[1])
-    assert "number" in results[2].executed and "sampler" in results[2].restored
-
-
-def test_a_live_value_from_an_untrusted_pack_blocks_until_the_user_trusts_it(server, graph):
-    graph["patch"] = node("WildPassMODEL", value=["ckpt", 0])
-    graph["sampler"]["inputs"]["model"] = ["patch", 0]
-    blocked = run(server, graph).reasons["sampler"]
-    assert "live object" in blocked["reason"] and blocked["pack"] == "wild"
-    try:
-        server.json("/encore/trust", {"pack": "wild"})
-        run(server, graph, anew=True)
-        assert set(run(server, graph, anew=True).executed) == {"out"}
-    finally:
-        server.json("/encore/settings", {"name": "trusted_packs", "value": "toys, probes"})
+    assert "number" in results[2].executed and results[2].restored == {"decode"}
 
 
 @pytest.mark.parametrize("in_place", [True, pytest.param(False, marks=posix_only)])
@@ -203,15 +125,6 @@ def test_a_node_that_shows_itself_impure_runs_every_time(server, kind, reason):
     assert "1" in run(server, graph, anew=True).executed
 
 
-def test_a_core_node_with_a_preview_is_not_pruned(server, graph):
-    graph["size"] = node("GetImageSize", image=["decode", 0])
-    graph["slow"] = node("ToySlow", value=["size", 0])
-    graph["out"]["inputs"]["value"] = ["slow", 0]
-    run(server, graph)
-    again = run(server, graph, anew=True)
-    assert again.restored == {"decode", "slow"} and "size" in again.executed
-
-
 def test_an_expanding_node_runs_with_its_children(server, graph):
     graph["expand"] = node("WildExpandIMAGE", value=["decode", 0])
     graph["out"]["inputs"]["value"] = ["expand", 0]
@@ -239,25 +152,11 @@ def test_only_what_the_requested_outputs_need_is_loaded(server, graph):
     assert run(server, graph, anew=True).restored == {"decode", "switch"}
 
 
-def test_torchs_switches_are_in_the_key(server):
-    def threads(count):
-        return chain(
-            node("PrimitiveInt", value=1), node("WildSwitch", threads=count), node("ToySlow")
-        )
-
-    assert [run(server, threads(count), anew=True).restored for count in (1, 2, 1, 2)] == [
-        set(),
-        set(),
-        {"2"},
-        {"2"},
-    ]
-
-
 def test_a_large_value_is_stored_only_if_it_cost_enough(server):
     reasons = run(
-        server, chain(node("ToyLarge", megabytes=20, seconds=0.4), node("ToySlow"))
+        server, chain(node("ToyLarge", megabytes=20, seconds=0.6), node("ToySlow"))
     ).reasons
-    assert reasons["0"]["state"] == "stored" and "it is cheap" in reasons["1"]["reason"]
+    assert reasons["0"]["state"] == "stored" and "it is quick" in reasons["1"]["reason"]
 
 
 def test_a_rerun_ignores_both_caches_once(server, graph):
@@ -277,7 +176,7 @@ def test_an_inspector_changes_no_key(server, graph):
     assert run(server, graph, anew=True).restored == {"decode"}
     graph["sampler"]["inputs"]["seed"] = next(SEEDS)
     graph["report"] = node("ProbeShow", value=["inspect", 1])
-    assert "`seed` changed" in shown(run(server, graph), "report")
+    assert "the seed changed" in shown(run(server, graph), "report")
     assert not run(server, graph).executed
     graph["decode"]["inputs"]["samples"] = ["sampler", 0]
     assert "decode" in run(server, graph, anew=True).restored
@@ -305,21 +204,6 @@ def test_switching_off_and_on_trusts_nothing_made_in_between(server, graph):
     assert run(server, graph, anew=True).reasons["sampler"]["state"] == "stored"
 
 
-def test_an_audit_finds_a_trusted_node_that_is_not_pure(server):
-    graph = chain(node("WildNumber"), node("ToySlow"))
-    try:
-        for name, value in (("trusted_packs", "toys, probes, wild"), ("audit", "1")):
-            server.json("/encore/settings", {"name": name, "value": value})
-        for value in (1, 1, 2):
-            weather(server, value)
-            assert shown(run(server, graph, anew=True)) == str(value)
-        stats = server.json("/encore/stats")
-        assert (stats["audited"], stats["wrong_results"]) == (2, 1)
-    finally:
-        for name, value in (("trusted_packs", "toys, probes"), ("audit", None)):
-            server.json("/encore/settings", {"name": name, "value": value})
-
-
 def test_a_crash_keeps_what_finished_and_code_and_flags_are_in_the_key(tmp_path, graph):
     server = toy_server(tmp_path)
     graph["crash"] = node("WildCrash", value=["sampler", 0])
@@ -332,11 +216,17 @@ def test_a_crash_keeps_what_finished_and_code_and_flags_are_in_the_key(tmp_path,
         assert run(server.restart("--preview-size", "99"), graph).restored == {"sampler"}
         reasons = run(server.restart("--fp32-vae"), graph).reasons
         assert reasons["pos"]["reason"].startswith("ran because a start-up flag changed")
-        source = server.base / "custom_nodes" / "wild" / "__init__.py"
+        unrelated = server.base / "custom_nodes" / "probes" / "__init__.py"
+        unrelated.write_text(unrelated.read_text() + "# updated\n")
+        assert "sampler" not in run(server.restart(), graph).executed
+        source = server.base / "custom_nodes" / "toys" / "__init__.py"
         source.write_text(source.read_text() + "# updated\n")
         assert run(server, graph, anew=True).restored  # the code that runs has not changed
         reasons = run(server.restart(), graph).reasons
-        assert reasons["pos"]["reason"].startswith("ran because a node pack changed")
+        assert (
+            reasons["pos"]["reason"].startswith("ran because")
+            and "toys" in reasons["pos"]["reason"]
+        )
 
 
 def test_another_provider_gets_what_it_would_get_without_encore(tmp_path, graph):
@@ -350,3 +240,119 @@ def test_another_provider_gets_what_it_would_get_without_encore(tmp_path, graph)
             seen.append(server.json("/rival"))
             assert not encore or run(server, graph, anew=True).restored == {"decode"}
     assert seen[0] == seen[1] and "sampler" in seen[0] and "nan" not in seen[0]
+
+
+@pytest.mark.parametrize(
+    "victim", [["ckpt", 0], ["pos", 0], ["sampler", 0]], ids=["model", "conditioning", "latent"]
+)
+def test_nothing_is_stored_from_a_value_that_a_node_changed_in_an_earlier_prompt(
+    server, graph, victim
+):
+    run(server, {**graph, "spoil": node("WildSpoil", value=victim)})
+    graph["second"] = sampler(["ckpt", 0], ["pos", 0], ["neg", 0], ["sampler", 0], 1)
+    graph["out"]["inputs"]["value"] = ["second", 0]
+    spoiled = run(server, graph)
+    assert "WildSpoil #spoil changed its input" in spoiled.reasons["second"]["reason"]
+    assert shown(run(server, graph, anew=True)) != shown(spoiled)
+
+
+@pytest.mark.parametrize("victim", ["pos", "twin"])
+def test_nothing_is_restored_from_a_value_that_a_node_in_the_prompt_changes(server, graph, victim):
+    """The host runs equal nodes once, so they share their value."""
+    graph["twin"] = graph["pos"]
+    clean = run(server, graph)
+    graph["spoil"] = node("WildSpoil", value=[victim, 0])
+    spoiled = run(server, graph, anew=True)
+    assert "sampler" in spoiled.executed and shown(spoiled) != shown(clean)
+
+
+def test_a_third_party_patch_is_skipped_unless_it_is_set_to_always_run(server, graph):
+    graph["patch"] = node("WildPassMODEL", value=["ckpt", 0])
+    graph["sampler"]["inputs"]["model"] = ["patch", 0]
+    run(server, graph)
+    assert set(run(server, graph, anew=True).executed) == {"out"}
+    try:
+        for name in ("wild", "WildPassMODEL"):
+            server.json("/encore/settings", {"name": "always_run", "value": name})
+            again = run(server, graph, anew=True)
+            assert "WildPassMODEL #patch is set to always run" in again.reasons["sampler"]["reason"]
+    finally:
+        server.json("/encore/settings", {"name": "always_run", "value": None})
+
+
+def test_no_loader_runs_because_a_size_or_a_quick_node_lies_on_the_way(server, graph):
+    graph["size"] = node("GetImageSize", image=["decode", 0])
+    graph["pass"] = node("WildPassLATENT", value=["sampler", 0])
+    graph["second"] = sampler(["ckpt", 0], ["pos", 0], ["neg", 0], ["pass", 0], ["size", 0])
+    graph["out"]["inputs"]["value"] = ["second", 0]
+    first, again = run(server, graph), run(server, graph, anew=True)
+    assert set(again.executed) == {"pass", "out"} and shown(again) == shown(first)
+
+
+def test_a_class_that_an_audit_shows_to_differ_is_restored_no_more(server):
+    graph = chain(node("WildUnseen"))
+    try:
+        results = []
+        for value, audit in ((1, "0"), (2, "0"), (2, "1"), (3, "0")):
+            weather(server, value)
+            server.json("/encore/settings", {"name": "audit", "value": audit})
+            results.append(shown(done := run(server, graph, anew=True)))
+        assert results == ["1", "1", "2", "3"]
+        assert "once gave another result" in done.reasons["0"]["reason"]
+        assert server.json("/encore/stats")["wrong_results"] == 1
+    finally:
+        server.json("/encore/settings", {"name": "audit", "value": None})
+
+
+def test_a_loop_that_rewires_the_running_prompt_gets_no_constant_key(server):
+    """As the native loops of newer hosts do."""
+    results = []
+    for seed in (1, 2, 1):
+        graph = text_to_image(seed)
+        graph["end"] = node("WildEndLoop", value=["decode", 0], start=["start", 0])
+        graph["start"] = node("WildStartLoop", end="end")
+        graph["switch"] = node(
+            "ComfySwitchNode", switch=True, on_true=["end", 0], on_false=["pos", 0]
+        )
+        graph["slow"] = node("ToySlow", value=["switch", 0])
+        graph["out"]["inputs"]["value"] = ["slow", 0]
+        results.append(run(server, graph, anew=True))
+    assert shown(results[0]) == shown(results[2]) != shown(results[1])
+    assert "end" in results[2].executed and "slow" in results[2].restored
+
+
+def test_hidden_inputs_of_any_shape_and_an_expansion_leave_the_model_cacheable(server, graph):
+    graph["odd"] = node("WildOddHidden", value=["ckpt", 0])
+    graph["sampler"]["inputs"]["model"] = ["odd", 0]
+    graph["expand"] = node("WildExpandLATENT", value=["sampler", 0])
+    run(server, {**graph, "out": node("ProbeShow", value=["expand", 0])})
+    graph["sampler"]["inputs"]["seed"] = next(SEEDS)
+    assert run(server, graph).reasons["sampler"]["state"] == "stored"
+
+
+def test_a_fallback_that_catches_the_lack_of_memory_itself_is_not_stored(server):
+    graph = chain(node("PrimitiveInt", value=next(SEEDS)), node("ToyCatchesMemoryError"))
+    assert "short of memory" in run(server, graph).reasons["1"]["reason"]
+
+
+def test_a_full_device_does_not_cost_the_stored_result(server):
+    graph = chain(node("ToyLarge", megabytes=1, seconds=0.4 + next(SEEDS) / 1e6))
+    first, corrupted = run(server, graph), server.json("/encore/stats")["corrupted"]
+    server.forget()
+    server.json("/probe/fill-the-device")
+    assert "0" in (again := run(server, graph)).executed and shown(again) == shown(first)
+    assert server.json("/encore/stats")["corrupted"] == corrupted
+
+
+def test_encore_keeps_no_model_alive(server, graph):
+    graph["patch"] = node("WildMutateMODEL", value=["ckpt", 0])
+    graph["sampler"]["inputs"]["model"] = ["patch", 0]
+    run(server, graph)
+    counting = {
+        **graph,
+        "count": node("ToyCountModels"),
+        "n": node("ProbeShow", value=["count", 0]),
+    }
+    assert shown(run(server, counting), "n") == "3"
+    run(server, {**graph, "fail": node("WildFail", value=["patch", 0])}, expect="error")
+    assert shown(run(server, chain(node("ToyCountModels")), anew=True)) == "0"

@@ -7,7 +7,12 @@ import pytest
 from support.real_packs import WORKFLOWS, server_with_packs
 from support.real_packs.rounds import EDITED, SEEDS, edit_files, outcomes, plain_bits
 
-pytestmark = [pytest.mark.persistence, pytest.mark.skip("awaits the watching cache")]
+pytestmark = pytest.mark.persistence
+
+ALWAYS_RUN = {
+    "easy kSampler": ("sampler", "it is an output node"),
+    "easy fullkSampler": ("sampler", "it is an output node"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +30,8 @@ def plain(tmp_path_factory):
 @pytest.fixture(scope="module")
 def cached(tmp_path_factory):
     with server_with_packs(tmp_path_factory.mktemp("cached")) as server:
-        first = outcomes(server, WORKFLOWS)
+        server.restart()  # some packs write their settings at the first start, and read them later
+        first = outcomes(server, WORKFLOWS, apart=True)
         restarted = outcomes(server.restart(), WORKFLOWS, cold=True)
         edit_files(server)
         edited = outcomes(server.restart(), EDITED)
@@ -41,7 +47,13 @@ def test_each_seed_gives_the_bits_of_a_host_without_encore(plain, cached, name):
     assert [cached.restarted[name, seed].bits for seed in SEEDS] == expected
 
 
-@pytest.mark.parametrize("name", WORKFLOWS)
+@pytest.mark.parametrize("name", ALWAYS_RUN)
+def test_what_runs_again_says_why(cached, name):
+    id, reason = ALWAYS_RUN[name]
+    assert reason in cached.restarted[name, SEEDS[0]].records[id]["reason"]
+
+
+@pytest.mark.parametrize("name", [name for name in WORKFLOWS if name not in ALWAYS_RUN])
 def test_no_loader_or_sampler_runs_after_a_restart(cached, name):
     for seed in SEEDS:
         outcome = cached.restarted[name, seed]

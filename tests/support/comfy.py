@@ -37,6 +37,7 @@ def host_python():
 
 
 def has_providers():
+    """Hosts with the provider API also have what the workflow cache needs of the executor."""
     return (find_host() / "comfy_execution" / "cache_provider.py").exists()
 
 
@@ -91,10 +92,6 @@ class Server:
         shutil.copy(packs / "declare.py", target)
         return target
 
-    def trust(self, *packs):
-        self.store.mkdir(parents=True, exist_ok=True)
-        (self.store / "settings.ini").write_text(f"trusted_packs = {', '.join(packs)}")
-
     def reasons(self):
         """The last run's record by node, once its writes have ended."""
 
@@ -113,8 +110,8 @@ class Server:
     def start(self):
         port = self.port
         self.url = f"http://127.0.0.1:{port}"
-        command = [
-            *(host_python(), "main.py", "--cpu", "--listen", "127.0.0.1", "--port", str(port)),
+        arguments = [
+            *("--cpu", "--listen", "127.0.0.1", "--port", str(port)),
             *("--base-directory", str(self.base), "--disable-api-nodes"),
             *("--database-url", f"sqlite:///{self.base / 'comfy.db'}", *self.flags),
         ]
@@ -122,22 +119,28 @@ class Server:
         environ = {**inherited, "ENCORE_MIN_FREE": "0", "PYTHONUNBUFFERED": "1", **self.environ}
         # A shell's background jobs ignore Ctrl+C, and the server would inherit that.
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        with open(self.base / "log.txt", "wb") as log:
-            self.process = subprocess.Popen(
-                command, cwd=find_host(), env=environ, stdout=log, stderr=log
-            )
-        wait_for(lambda: self.process.poll() is not None or "To see the GUI" in self.log, 180)
+        self.process = self.launch(arguments, environ)
+        try:
+            wait_for(lambda: self.process.poll() is not None or "To see the GUI" in self.log, 180)
+        except BaseException:
+            self.process.kill()
+            raise
         assert self.process.poll() is None, self.log
         self.socket = websocket.create_connection(
             f"ws://127.0.0.1:{port}/ws?clientId={self.client}", timeout=1800
         )
         return self
 
-    def stop(self):
+    def launch(self, arguments, environ):
+        command = [host_python(), "main.py", *arguments]
+        with open(self.base / "log.txt", "wb") as log:
+            return subprocess.Popen(command, cwd=find_host(), env=environ, stdout=log, stderr=log)
+
+    def stop(self, *, kill=False):
         if self.process is not None:
             self.socket and self.socket.close()
             try:
-                self._interrupt()
+                self.process.kill() if kill else self._interrupt()
                 self.process.wait(30)
             finally:
                 self.process.kill()

@@ -1,56 +1,61 @@
 """Random edits to random graphs, on a host with Encore and on one without.
 
-The second host is emptied before each prompt. Every value that the first restores must equal what
-the second computes for that node.
+The second host is restarted before each prompt. Every value that the first restores must equal
+what the second computes for that node. In the first prompt after its own restart, so must every
+value that the first host computes, since a skipped node must leave the others as they would be.
 """
 
 import random
-import re
 from collections import Counter
 
 import numpy as np
 
-from . import diffusion
-from .comfy import Server, node
+from . import diffusion, hiding
+from .comfy import node
+from .forked import ForkedServer
 
 MODES = (["--cache-classic"], ["--cache-lru", "12"], [], ["--cache-ram", "0.1"])
+SPLICED = ("Wild", "Hide")
 FILES = ("checkpoints/model.safetensors", "loras/style.safetensors", "embeddings/word.safetensors")
 TEXTS = ("a cat", "a dog", "a cat embedding:word", "embedding:late dog")
 KINDS = ("IMAGE", "LATENT", "CONDITIONING", "MODEL")
 WEIGHTS = {
-    "edit": 20, "rewire": 8, "splice": 9, "unsplice": 9, "go_back": 22, "new_graph": 3,
-    "replace_file": 7, "replace_image": 3, "change_weather": 4, "evict": 9, "cancel": 2, "fail": 2,
-    "restart": 1.6, "replace_between_runs": 1, "change_flag": 0.7, "update_pack": 0.7,
+    "edit": 16, "rewire": 5, "splice": 6, "hide": 10, "unsplice": 9, "go_back": 20, "new_graph": 2,
+    "replace_file": 5, "replace_image": 2, "change_weather": 8, "evict": 7, "cancel": 2, "fail": 2,
+    "restart": 6, "replace_between_runs": 6, "change_flag": 0.3, "update_pack": 1,
 }  # fmt: skip
 
 
 class Differential:
-    def __init__(self, folder, seed, checkpoint=None):
+    def __init__(self, folder, seed, checkpoint=None, ways=hiding.WAYS, weights=WEIGHTS):
         self.rng, self.checkpoint = random.Random(seed), checkpoint
-        environ = {"PROBE_TRACE": "1"}
-        self.host = Server(folder / "host", environ=environ)
+        self.ways, self.weights = ways, weights
+        # The host runs its outputs in the order of a set, which follows the seed of the hashes.
+        environ = {"PROBE_TRACE": "1", "PYTHONHASHSEED": "0"}
+        self.host = ForkedServer(folder / "host", environ=environ)
         (folder / "fresh").mkdir()
         for shared in ("models", "input"):
             (folder / "fresh" / shared).symlink_to(self.host.base / shared)
-        self.fresh = Server(folder / "fresh", "--cache-classic", encore=None, environ=environ)
+        self.fresh = ForkedServer(folder / "fresh", "--cache-classic", encore=None, environ=environ)
         self.toys = [server.add_pack("toys") for server in (self.host, self.fresh)]
-        self.host.add_pack("wild"), self.fresh.add_pack("wild")
-        self.host.trust("toys", "probes")
+        for server in (self.host, self.fresh):
+            server.add_pack("wild"), hiding.add_hiders(server, ways)
         self.flags, self.history, self.counts, self.wrong = [], [], Counter(), []
         for name in FILES:
             diffusion.write_file(self.host.base / "models" / name, 0, checkpoint)
-        self.replace_image(), self.change_weather(), self.new_graph()
+        self.replace_image(), self.change_weather(), self.change_start(), self.new_graph()
+        self.mode, self.is_new = [], True
 
-    def leave_out_file_digests(self):
-        source = self.host.pack / "host" / "persist" / "entries.py"
-        text, right = source.read_text(), "digest_json([answer.names, digests])"
-        assert right in text
-        source.write_text(text.replace(right, '"any"'))
+    def switch_off(self, file, right, broken):
+        source = self.host.pack / "host" / file
+        text = source.read_text("utf-8")
+        assert right in text, f"{file} no longer says {right}"
+        source.write_text(text.replace(right, broken), "utf-8")
 
     def run(self, steps, until_wrong=False):
         with self.host, self.fresh:
             for step in range(steps):
-                (action,) = self.rng.choices(list(WEIGHTS), list(WEIGHTS.values()))
+                (action,) = self.rng.choices(list(self.weights), list(self.weights.values()))
                 self.counts[action] += 1
                 getattr(self, action)()
                 self.compare(step, action)
@@ -66,19 +71,24 @@ class Differential:
             {id: {**n, "inputs": dict(n["inputs"])} for id, n in self.graph.items()}
         )
         self.host.run(self.prompt())
-        assert "without the cache" not in self.host.log, self.host.log[-3000:]
+        assert "Encore: its patch" not in self.host.log, self.host.log[-3000:]
         stored = sum(n["state"] in ("stored", "invalidated") for n in self.host.reasons().values())
-        restored = self.host.json("/probe/trace")["restored"]
-        self.counts.update(restored=len(restored), stored=stored, prompts_with_a_hit=bool(restored))
-        if restored:
-            self.fresh.forget()
-            self.fresh.run(self.prompt())
+        seen = self.host.json("/probe/trace")
+        values = seen["restored"]
+        self.counts.update(restored=len(values), stored=stored, prompts_with_a_hit=bool(values))
+        classes = (n["class_type"].split() for n in self.graph.values())
+        if self.is_new and not any(word in hiding.RANDOM for name in classes for word in name):
+            values = {id: it for id, it in seen["computed"].items() if id in self.graph} | values
+        self.is_new = False
+        if values:
+            self.fresh.stop(kill=True)
+            self.fresh.start().run(self.prompt())
             computed = self.fresh.json("/probe/trace")["computed"]
-            wrong = [id for id, value in restored.items() if computed.get(id) != value]
             self.wrong += [
-                f"step {step}, {action}: #{id} is {restored[id]}, "
-                f"not {computed.get(id)}, in {self.graph}"
-                for id in wrong
+                f"step {step}, {action}: #{id} {'restored' if id in seen['restored'] else 'ran'} "
+                f"as {value}, not {computed.get(id)}, in {self.graph}"
+                for id, value in values.items()
+                if computed.get(id) != value
             ]
 
     def outputs(self, kind):
@@ -120,7 +130,8 @@ class Differential:
         for _ in range(rng.randint(1, 3)):
             seed = 1
             if rng.random() < 0.3:
-                seed = add(node(rng.choice(["WildNumber", "WildNumberAlways"])))
+                hidden = hiding.hider(self.host, rng.choice(self.ways), "INT")
+                seed = add(rng.choice([node("WildNumber"), node("WildNumberAlways"), hidden]))
             made = diffusion.sampler(
                 pick("MODEL"), pick("CONDITIONING"), pick("CONDITIONING"), pick("LATENT"), seed
             )
@@ -171,14 +182,16 @@ class Differential:
         earlier = [
             link for link in self.outputs(self.types[tuple(inputs[name])]) if int(link[0]) < int(id)
         ]
-        if not self.graph[id]["class_type"].startswith("Wild"):
+        if not self.graph[id]["class_type"].startswith(SPLICED):
             plain = [
-                link for link in earlier if not self.graph[link[0]]["class_type"].startswith("Wild")
+                link
+                for link in earlier
+                if not self.graph[link[0]]["class_type"].startswith(SPLICED)
             ]
             inputs[name] = list(self.rng.choice(plain))
 
     def splice(self):
-        """Put an untrusted node on a link, or beside it."""
+        """Put a node that may change its input on a link, or beside it."""
         id, name = self.rng.choice(self.links())
         source = self.graph[id]["inputs"][name]
         kind = self.types[tuple(source)]
@@ -188,9 +201,24 @@ class Differential:
         elif (way, kind) != ("Expand", "MODEL"):
             self.graph[id]["inputs"][name] = self.add(node(f"Wild{way}{kind}", value=source), kind)
 
+    def hide(self):
+        """Put a node with a hidden input on a link."""
+        kind = self.rng.choice(["MODEL", "MODEL", "LATENT"])
+        inputs, name = self.rng.choice(
+            [
+                (inputs, name)
+                for inputs, name in ((self.graph[id]["inputs"], name) for id, name in self.links())
+                if self.types[tuple(inputs[name])] == kind
+            ]
+        )
+        given = {"value": inputs[name], **({"vae": ["0", 2]} if kind == "LATENT" else {})}
+        inputs[name] = self.add(
+            hiding.hider(self.host, self.rng.choice(self.ways), kind, **given), kind
+        )
+
     def unsplice(self):
         for id, spliced in list(self.graph.items()):
-            if re.match("Wild(Pass|Mutate|Async|Expand|Look|Spoil)", spliced["class_type"]):
+            if spliced["class_type"].startswith(SPLICED) and "value" in spliced["inputs"]:
                 del self.graph[id]
                 for inputs in (n["inputs"] for n in self.graph.values()):
                     inputs.update(
@@ -217,7 +245,10 @@ class Differential:
         self.host.add_image("in.png", np.full((32, 32, 3), self.rng.choice([60, 180]), "u1"))
 
     def change_weather(self):
-        (self.host.base / "input" / "weather.txt").write_text(str(self.rng.randrange(3)))
+        hiding.set_weather(self.host, self.rng.randrange(3))
+
+    def change_start(self):
+        hiding.set_weather_at_start((self.host, self.fresh), self.rng.randrange(2))
 
     def evict(self):
         self.host.forget()
@@ -231,27 +262,33 @@ class Differential:
 
         self.edit()
         self.host.run(self.prompt(), on_event=interrupt, expect=None)
+        self.is_new = False
         self.host.json("/probe/trace")
 
     def fail(self):
         self.edit()
         failing = {**self.prompt(), "fail": node("WildFail", value=self.pick("LATENT"))}
         self.host.run(failing, expect="error")
+        self.is_new = False
         self.host.json("/probe/trace")
 
     def restart(self, between=lambda: None):
         self.host.stop()
         between()
-        self.host.flags = [*self.rng.choice(MODES), *self.flags]
+        if self.rng.random() < 0.1:  # other flags take a whole start
+            self.mode = self.rng.choice(MODES)
+        self.host.flags = [*self.mode, *self.flags]
         self.host.start()
+        self.is_new = True
 
     def replace_between_runs(self):
-        self.restart(self.rng.choice([self.replace_file, self.replace_file, self.replace_image]))
+        changes = self.replace_file, self.replace_image, self.change_weather, self.change_start
+        self.restart(self.rng.choices(changes, (2, 1, 4, 2))[0])
 
     def change_flag(self):
         self.flags = [] if self.flags else ["--bf16-vae" if self.checkpoint else "--fp32-vae"]
         self.restart()
-        self.fresh.restart("--cache-classic", *self.flags)
+        self.fresh.flags = ["--cache-classic", *self.flags]
 
     def update_pack(self):
         for source in (pack / "__init__.py" for pack in self.toys):
@@ -262,4 +299,3 @@ class Differential:
                 )
             )
         self.restart()
-        self.fresh.restart()

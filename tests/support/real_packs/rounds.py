@@ -39,10 +39,14 @@ def plain_bits(server, names):
     return bits
 
 
-def outcomes(server, names, *, cold=False):
-    """With `cold`, no run finds a model that an earlier one has left in the host's memory."""
+def outcomes(server, names, *, cold=False, apart=False):
+    """With `cold`, no run finds a model that an earlier one has left in the host's memory.
+
+    With `apart`, that holds between workflows, but a workflow's seeds share their models.
+    """
     found = {}
     for name in names:
+        apart and server.forget()
         for seed in SEEDS:
             run = run_as_page(server, WORKFLOWS[name](seed))
             found[name, seed] = Outcome(shown(run), list(run.executed), _records(server))

@@ -12,7 +12,8 @@ import pytest
 import torch
 from PIL import Image
 
-from ..comfy import STARTER, Server, find_host, host_python
+from ..comfy import STARTER, find_host, host_python
+from ..forked import ForkedServer
 from ..material import ROOT
 
 PACKS = (
@@ -45,7 +46,7 @@ def find_packs():
 def server_with_packs(base, *flags, **options):
     """A server that has not been started. Its packs are copies, so a test may edit them."""
     packs = find_packs() or pytest.skip(NO_PACKS)
-    server = Server(base, *flags, **options)
+    server = ForkedServer(base, *flags, **options)
     server.environ |= {"HF_HUB_OFFLINE": "1", "PIP_NO_INDEX": "1"}
     for name in PACKS:
         shutil.copytree(packs / name, base / "custom_nodes" / name, ignore=_UNNEEDED)

@@ -1,11 +1,13 @@
-"""Stand-ins with the names and the ways of popular nodes on the trusted list."""
+"""Stand-ins with the ways of popular third-party nodes, for the host's real models."""
 
 import os
-import time
 
+import comfy.model_management
 import comfy.sd
+import comfy.utils
 import folder_paths
 import safetensors.torch
+import torch
 from folder_paths import get_full_path
 
 import nodes
@@ -13,34 +15,52 @@ import nodes
 from .declare import NODE_CLASS_MAPPINGS as NODE_CLASS_MAPPINGS
 from .declare import declare
 
-if "GGUF" in __name__:
+declare(
+    "Seed (rgthree)", {"seed": "INT"}, ("INT",), IS_CHANGED=classmethod(lambda cls, seed: seed)
+)(lambda seed: (seed,))
 
-    @declare("UnetLoaderGGUF", {"unet_name": "STRING"}, ("MODEL",))
-    def load(unet_name):
-        """It opens the file itself, and imported the resolver by name."""
-        weights = safetensors.torch.load_file(get_full_path("checkpoints", unet_name))
-        return (comfy.sd.load_diffusion_model_state_dict(weights),)
 
-    declare("UnetLoaderGGUFAdvanced", {}, ("INT",))(lambda: (1,))
+@declare("UnetLoaderGGUF", {"unet_name": "STRING"}, ("MODEL",), optional={"unsteady": "BOOLEAN"})
+def load(unet_name, unsteady=False):
+    """It opens the file itself, and imported the resolver by name."""
+    weights = safetensors.torch.load_file(get_full_path("checkpoints", unet_name))
+    unsteady and os.urandom(1)
+    return (comfy.sd.load_diffusion_model_state_dict(weights),)
 
-    @declare("CLIPLoaderGGUF", {"clip_name": "STRING"}, ("INT",))
-    def count_projectors(clip_name):
-        time.sleep(0.06)
-        folder = os.path.dirname(get_full_path("checkpoints", clip_name))
-        return (sum("mmproj" in name for name in os.listdir(folder)),)
 
-else:
-    declare(
-        "Seed (rgthree)", {"seed": "INT"}, ("INT",), IS_CHANGED=classmethod(lambda cls, seed: seed)
-    )(lambda seed: (seed,))
+@declare(
+    "Power Lora Loader (rgthree)",
+    {"model": "MODEL", "clip": "CLIP"},
+    ("MODEL", "CLIP"),
+    optional={"lora_1": "*", "lora_2": "*"},
+)
+def stack(model, clip, **rows):
+    for row in rows.values():
+        if row["lora"] in folder_paths.get_filename_list("loras") and row["on"]:
+            strengths = [row["strength"]] * 2
+            model, clip = nodes.LoraLoader().load_lora(model, clip, row["lora"], *strengths)
+    return model, clip
 
-    @declare(
-        "Power Lora Loader (rgthree)",
-        {"model": "MODEL", "clip": "CLIP"},
-        ("MODEL", "CLIP"),
-        optional={"lora_1": "*"},
-    )
-    def stack(model, clip, lora_1):
-        if lora_1["lora"] not in folder_paths.get_filename_list("loras"):
-            return model, clip
-        return nodes.LoraLoader().load_lora(model, clip, lora_1["lora"], *[lora_1["strength"]] * 2)
+
+@declare("LookalikeSeamless", {}, ("INT",))
+def seamless():
+    convolve = torch.nn.Conv2d._conv_forward
+
+    def circular(self, *given):
+        self.padding_mode = "circular"
+        return convolve(self, *given)
+
+    torch.nn.Conv2d._conv_forward = circular
+    return (0,)
+
+
+@declare("LookalikeCancelAfterOneStep", {"value": "LATENT"}, ("LATENT",))
+def cancel_after_one_step(value):
+    hook = comfy.utils.PROGRESS_BAR_HOOK
+
+    def cancel(*given, **named):
+        comfy.utils.PROGRESS_BAR_HOOK = hook
+        raise comfy.model_management.InterruptProcessingException
+
+    comfy.utils.PROGRESS_BAR_HOOK = cancel
+    return (value,)

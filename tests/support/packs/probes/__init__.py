@@ -1,8 +1,11 @@
 """A custom-node pack that lets tests and benchmarks look inside the host."""
 
+import collections
 import copy
 import os
+import sys
 import time
+import traceback
 
 import comfy.model_management
 import comfy.utils
@@ -98,9 +101,9 @@ def cancel_at(image, step):
 
 
 def trace():
-    """Describe every value that is computed or restored, where no cache provider has a say."""
+    """Describe every value that is computed or restored, as it enters the host's cache."""
     seen = {"computed": {}, "restored": {}}
-    store, restore = BasicCache._set_immediate, BasicCache._check_providers_lookup
+    store, restore = BasicCache._set_immediate, BasicCache.set_local
 
     def summary(entry):
         is_data = (
@@ -116,10 +119,11 @@ def trace():
             seen["computed"] |= {id: summary(entry) for id in keys if keys[id] == keys[node]}
         await store(self, node, entry)
 
-    async def restoring(self, node, key):
-        if (entry := await restore(self, node, key)) is not None:
+    def restoring(self, node, entry):
+        """The host itself only writes back what it has computed or been given before."""
+        if "get_cache" not in [frame.name for frame in traceback.extract_stack(limit=4)]:
             seen["restored"][node] = summary(entry)
-        return entry
+        restore(self, node, entry)
 
     @PromptServer.instance.routes.get("/probe/trace")
     async def take(request):
@@ -128,8 +132,50 @@ def trace():
             values.clear()
         return answer
 
-    BasicCache._set_immediate, BasicCache._check_providers_lookup = storing, restoring
+    BasicCache._set_immediate, BasicCache.set_local = storing, restoring
 
+
+def encore_module(name):
+    return next(it for known, it in list(sys.modules.items()) if known.endswith(f".{name}"))
+
+
+@PromptServer.instance.routes.get("/probe/fill-the-device")
+async def fill_the_device(request):
+    """The next restored tensor finds no room on its device."""
+    codec = encore_module("host.persist.codec")
+    make = codec._tensor
+
+    class Unmovable:
+        def to(self, device):
+            codec._tensor = make
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    codec._tensor = lambda *_: Unmovable()
+    return web.json_response({})
+
+
+@PromptServer.instance.routes.post("/probe/patches")
+async def break_a_patch(request):
+    """Makes one patch's hook fail, from its `call`-th call on. Answers with every patch's calls."""
+    wanted, patches = await request.json(), encore_module("nodes.base").EncoreNode.runtime.patches
+
+    def breaking(patch, hook):
+        def broken(*given):
+            CALLS[patch.target] += 1
+            if patch.target == wanted.get("target") and CALLS[patch.target] >= wanted["call"]:
+                raise RuntimeError("an injected fault")
+            return hook(*given)
+
+        return broken
+
+    answer = web.json_response({it.target: CALLS[it.target] for it in patches if it.wrapper})
+    CALLS.clear()
+    for patch in patches:
+        patch.hook = breaking(patch, HOOKS.setdefault(patch.target, patch.hook))
+    return answer
+
+
+CALLS, HOOKS = collections.Counter(), {}
 
 if os.environ.get("PROBE_TRACE"):
     trace()

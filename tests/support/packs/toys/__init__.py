@@ -1,5 +1,7 @@
 """Pure nodes shaped like the host's text-to-image ones, with the same traps, but quick."""
 
+import contextlib
+import gc
 import time
 
 import comfy.sd1_clip
@@ -15,6 +17,7 @@ from .declare import declare
 
 VERSION = 1
 WORTH_KEEPING = 0.055
+NOT_CHEAP = 0.3  # a quicker node that only handles data would run every time
 
 
 class Weights:
@@ -75,11 +78,10 @@ SAMPLER = {
 @declare("ToySampler", SAMPLER, ("LATENT",))
 def sample(model, positive, negative, latent_image, seed):
     time.sleep(WORTH_KEEPING)
-    noise = torch.randn(
-        latent_image["samples"].shape, generator=torch.Generator().manual_seed(seed)
-    )
+    noise = torch.randn(latent_image["samples"].shape, generator=torch.manual_seed(seed))
     guidance = sum(c[0].mean() for c in positive) - sum(c[0].mean() for c in negative) / 2
     mixed = torch.full((64, 64), model()) @ torch.full((64, 64), 1 / 63)
+    guidance += torch.backends.cudnn.deterministic  # as a switch of precision would show on a GPU
     return ({"samples": (latent_image["samples"] + noise * mixed[0, 0] + guidance).sin()},)
 
 
@@ -96,7 +98,7 @@ def vae_encode(pixels, vae):
 
 @declare("ToySlow", {"value": "*"}, ("*",))
 def slow(value):
-    time.sleep(WORTH_KEEPING)
+    time.sleep(NOT_CHEAP)
     return (value,)
 
 
@@ -109,25 +111,25 @@ def large(megabytes, seconds):
 @declare("ToyFile", {"name": "STRING"}, ("INT",))
 def file(name):
     folder_paths.get_full_path_or_raise("checkpoints", name)
-    time.sleep(WORTH_KEEPING)
+    time.sleep(NOT_CHEAP)
     return (1,)
 
 
 @declare("ToyUnseeded", {"value": "INT"}, ("IMAGE",))
 def unseeded(value):
-    time.sleep(WORTH_KEEPING)
+    time.sleep(NOT_CHEAP)
     return (torch.rand(1, 8, 8, 3),)
 
 
 @declare("ToyPreview", {"value": "*"}, ("*",))
 def preview(value):
-    time.sleep(WORTH_KEEPING)
+    time.sleep(NOT_CHEAP)
     return {"ui": {"text": ["seen"]}, "result": (value,)}
 
 
 @declare("ToyShortOfMemory", {"value": "*"}, ("*",))
 def short_of_memory(value):
-    time.sleep(WORTH_KEEPING)
+    time.sleep(NOT_CHEAP)
     comfy.model_management.raise_non_oom(torch.OutOfMemoryError())
     return (value,)
 
@@ -139,7 +141,7 @@ def strides(value):
 
 @declare("ToyEveryType", {"seed": "INT"}, ("*", "*"), OUTPUT_IS_LIST=(False, True))
 def every_type(seed):
-    time.sleep(WORTH_KEEPING)
+    time.sleep(NOT_CHEAP)
     random = torch.Generator().manual_seed(seed)
 
     def tensor(*shape):
@@ -190,3 +192,17 @@ def every_type(seed):
         ],
     }
     return value, [1, "two", tensor(3)]
+
+
+@declare("ToyCatchesMemoryError", {"value": "*"}, ("*",))
+def catches_memory_error(value):
+    time.sleep(NOT_CHEAP)
+    with contextlib.suppress(torch.OutOfMemoryError):
+        raise torch.OutOfMemoryError
+    return (value,)
+
+
+@declare("ToyCountModels", {}, ("INT",), IS_CHANGED=classmethod(lambda cls: float("nan")))
+def count_models():
+    gc.collect()
+    return (sum(type(it) is Weights for it in gc.get_objects()),)

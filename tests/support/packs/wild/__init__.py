@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import time
 
 import folder_paths
@@ -63,12 +64,6 @@ def spoil_aside(value):
     return {}
 
 
-@declare("WildSwitch", {"value": "*", "threads": "INT"}, ("*",))
-def switch(value, threads):
-    torch.set_num_threads(threads)
-    return (value,)
-
-
 def passing(kind):
     @declare(f"WildPass{kind}", {"value": kind}, (kind,))
     def unchanged(value):
@@ -101,3 +96,40 @@ _HANDED = {}
 declare("WildInner", {"kind": "STRING"}, ("*",), **always)(lambda kind: (_HANDED[kind],))
 for name in ("IMAGE", "LATENT", "CONDITIONING", "MODEL"):
     passing(name)
+
+
+@declare("WildUnseen", {}, ("INT",))
+def unseen():
+    """It is slow, and reads its file by a way that nothing watches."""
+    time.sleep(0.3)
+    reader = torch.UntypedStorage.from_file
+    return (
+        reader(os.path.join(folder_paths.get_input_directory(), "weather.txt"), False, 1)[0] - 48,
+    )
+
+
+ODD = {"version": ["1", "2"], "prompt": ("STRING", {}), "id": "UNIQUE_ID", "count": (["a"],)}
+declare("WildOddHidden", {"value": "MODEL"}, ("MODEL",), hidden=ODD)(lambda value, id: (value,))
+
+
+@declare("WildStartLoop", {"end": "STRING"}, ("*",), hidden={"graph": "DYNPROMPT"})
+def start_loop(end, graph):
+    """It takes the links off the loop's end, which then gets its value from the executor."""
+    _HANDED["loop"] = graph.get_node(end)["inputs"]["value"]
+    graph.ephemeral_prompt[end] = {"class_type": "WildEndLoop", "inputs": {}}
+    return (0,)
+
+
+@declare(
+    "WildEndLoop",
+    {},
+    ("*",),
+    optional={"value": "*", "start": "*"},
+    hidden={"id": "UNIQUE_ID", "executor": "EXECUTION_LIST"},
+)
+def end_loop(id):
+    frame = sys._getframe()
+    while "execution_list" not in frame.f_locals:  # this host does not hand it over yet
+        frame = frame.f_back
+    source, place = _HANDED["loop"]
+    return (frame.f_locals["execution_list"].get_cache(source, id).outputs[place][0],)

@@ -1,0 +1,100 @@
+"""Patches that tell the tracer of seeds, of fresh entropy and of the clock.
+
+A generator's state shows that it has moved, but not whether the node seeded it first.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ..watch.tracer import Tracer
+from .patch import Around, Patch
+
+# Each function, the start of the names of the generators that it acts on, and its first argument.
+_SEEDS = (
+    ("torch:manual_seed", "torch", "seed?"),
+    ("torch.cuda:manual_seed", "torch cuda:0", "seed?"),
+    ("torch.cuda:manual_seed_all", "torch cuda", "seed?"),
+    ("numpy.random:seed", "numpy", "seed?"),
+    ("random:seed", "python", "a?"),
+)
+_OVERWRITES = (
+    ("torch:set_rng_state", "torch cpu"),
+    ("torch.cuda:set_rng_state", "torch cuda"),
+    ("numpy.random:set_state", "numpy"),
+    ("random:setstate", "python"),
+)
+_SEED_READS = (("torch:initial_seed", "torch cpu"), ("torch.cuda:initial_seed", "torch cuda"))
+_INITIALISERS = (
+    *("uniform_", "normal_", "trunc_normal_", "orthogonal_"),
+    *("kaiming_uniform_", "kaiming_normal_", "xavier_uniform_", "xavier_normal_"),
+)
+_ENTROPY = ("os:urandom", "torch:seed", "torch.cuda:seed")  # `random` holds a copy of the first
+_CLOCKS = ("time:time", "time:time_ns", "time:strftime", "time:localtime")
+
+
+def patches(tracer: Tracer) -> list[Patch]:
+    def patch(
+        target: str, parameters: tuple[str, ...], hook: Callable[..., Any], why: str
+    ) -> Patch:
+        return Patch(target, parameters, hook, why, is_active=tracer.is_listening)
+
+    def telling(method: str, family: str) -> Callable[..., None]:
+        def hook(*seed: object) -> None:
+            if seed and seed[0] is None:
+                tracer.entropy()
+            elif (draws := tracer.draws()) is not None:
+                getattr(draws, method)(family)
+
+        return hook
+
+    def own_seed(_: object, seed: object) -> None:
+        if seed is None:
+            tracer.entropy()
+
+    def around_weights() -> Around:
+        if (draws := tracer.draws()) is not None:
+            draws.check("torch")
+            yield
+            draws.excuse(draws.for_weights)
+
+    def around_blur(least: float, most: float) -> Around:
+        if least == most and (draws := tracer.draws()) is not None:
+            draws.check("torch")
+            yield
+            draws.excuse(draws.in_vain)
+
+    def clock() -> None:
+        frame: Any = sys._getframe(1)
+        while frame.f_globals is vars(sys.modules[Patch.__module__]):
+            frame = frame.f_back
+        tracer.clock(frame)
+
+    seeded = "After this, a node's draws do not depend on earlier nodes."
+    entropy = "A result made from fresh entropy cannot be keyed."
+    return [
+        *(patch(it, (name,), telling("seed", family), seeded) for it, family, name in _SEEDS),
+        *(
+            patch(it, (), telling("overwrite", family), "It can hide a node's draws.")
+            for it, family in _OVERWRITES
+        ),
+        *(
+            patch(it, (), telling("read_seed", family), "It reads an earlier node's seed.")
+            for it, family in _SEED_READS
+        ),
+        *(
+            patch(f"torch.nn.init:{name}", (), around_weights, "A file's weights replace these.")
+            for name in _INITIALISERS
+        ),
+        Patch(
+            "torchvision.transforms.transforms:GaussianBlur.get_params",
+            ("sigma_min", "sigma_max"),
+            around_blur,
+            why="It draws a number even for a blur of one strength, as packs use for masks.",
+            if_missing="A node that blurs this way counts as drawing unseeded random numbers.",
+            is_active=tracer.is_listening,
+        ),
+        *(patch(it, (), tracer.entropy, entropy) for it in _ENTROPY),
+        patch("random:Random.seed", ("self", "a?"), own_seed, entropy),
+        *(patch(it, (), clock, "A quick node may put the time in its result.") for it in _CLOCKS),
+    ]

@@ -1,0 +1,77 @@
+"""The host's list of nodes to run, and its cache of their values, as Encore uses them.
+
+Nothing is replaced here. These are the calls that the host itself makes for a lazy input.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import execution
+from comfy_execution.graph_utils import is_link
+from comfy_execution.progress import get_progress_state
+
+
+class Schedule:
+    def __init__(self, execution_list: Any) -> None:
+        self.list = execution_list
+        self.dynprompt = execution_list.dynprompt
+        self.skipped: set[str] = set()
+        self._cache = execution_list.output_cache
+        self._offered: set[str] = set()
+
+    def pending(self) -> set[str]:
+        return set(self.list.pendingNodes)
+
+    def held(self, id: str) -> Sequence[Any] | None:
+        """The node's outputs, if the host has them."""
+        entry = self._cache.get_local(id)
+        return None if entry is None else entry.outputs
+
+    def sources(self, id: str) -> dict[str, Sequence[Any] | None]:
+        """The nodes that this one waits for, each with its outputs unless it was skipped."""
+        entries = self.list.execution_cache.get(id, {})
+        return {source: None if it is None else it.outputs for source, it in entries.items()}
+
+    def missing(self, id: str) -> list[str]:
+        entries = self.list.execution_cache.get(id, {})
+        return [source for source, it in entries.items() if it is None and source in self.skipped]
+
+    def identity(self, id: str) -> Hashable:
+        """Equal for nodes that the host takes to be the same."""
+        cache = self._cache_of(id)
+        return id if cache is None else (cache, cache.cache_key_set.get_data_key(id))
+
+    def offer(self, id: str) -> None:
+        self._offered.add(id)
+
+    def skip(self, id: str, *, again: bool = False) -> None:
+        """Take the staged node off the list without running it."""
+        self.skipped.add(id)
+        if id in self._offered and not again:  # it has asked for a lazy input, and shows as running
+            get_progress_state().finish_progress(id)
+        self.list.complete_node_execution()
+
+    def wait_for(self, id: str, sources: Iterable[str]) -> bool:
+        """Put the staged node back, behind these. False if there are none."""
+        sources = list(sources)
+        links = (
+            list(filter(is_link, self.dynprompt.get_node(id)["inputs"].values())) if sources else []
+        )
+        for source in sources:
+            # Without an output's number the host makes the link, but does not look at the value.
+            for place in [place for other, place in links if other == source] or [None]:
+                self.list.add_strong_link(source, place, id)
+        if sources:
+            self.list.unstage_node_execution()
+        return bool(sources)
+
+    def put(self, id: str, outputs: list[Any]) -> None:
+        self._cache.set_local(id, execution.CacheEntry(ui=None, outputs=outputs))
+
+    def evict(self, id: str) -> None:
+        if (cache := self._cache_of(id)) is not None:
+            cache.cache.pop(cache.cache_key_set.get_data_key(id), None)
+
+    def _cache_of(self, id: str) -> Any:
+        find = getattr(self._cache, "_get_cache_for", None)
+        return self._cache if find is None else find(id)

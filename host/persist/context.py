@@ -1,0 +1,129 @@
+"""What one prompt knows, for all of its nodes: what ran, what was skipped, and what that left."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any
+
+from ...cache_backend.entries import Subject
+from ...cache_backend.reasons import Reason
+from ..patches.schedule import Schedule
+from ..report.record import Record
+from ..watch.generators import States
+from ..watch.reads import first_changed
+from .graph import Graph, Node
+from .lineage import Guard, Mark, Name, Origin, Override, Result, Tagged
+from .services import Services
+from .traces import Trace
+
+
+@dataclass(eq=False)
+class Skipped:
+    """A node whose trace holds. It is restored, or runs, only if something needs its value."""
+
+    turn: int
+    sources: list[str]
+    origins: list[Origin]
+    trace: Trace | None = None  # None for the inspector, which only hands a value on
+    subject: Subject | None = None
+    parts: Mapping[str, str] = field(default_factory=dict)
+    key: str | None = None
+    is_twin: bool = False
+    generators: tuple[States, frozenset[str]] | None = None  # as they were at its turn
+    # The changes that it would have made. They count in keys, and are made if a node needs them.
+    marks: dict[str, Mark] = field(default_factory=dict)  # by the name of the guard
+    overrides: dict[Name, Override | None] = field(default_factory=dict)
+
+
+class Context:
+    def __init__(
+        self,
+        services: Services,
+        record: Record,
+        graph: Graph,
+        queued: Mapping[str, Any],
+        schedule: Schedule,
+    ) -> None:
+        self.services, self.record, self.graph, self.queued = services, record, graph, queued
+        self.id, self.epoch, self.state = record.id, services.epoch, services.state
+        self.always_run = frozenset(services.store.settings.always_run)
+        self.environment_parts = cache(services.environment.parts)
+        self.skipped: dict[str, Skipped] = {}
+        self.with_changes: dict[str, Skipped] = {}  # those of them whose changes are still to make
+        self.keys: dict[str, str] = {}  # of the nodes that ran or were skipped, with their ids
+        self.audited: set[str] = set()  # hits that run all the same, to be compared
+        self.vetoes: dict[str, Reason] = {}
+        self.seeded: set[str] = set()  # generators whose state follows from this prompt alone
+        self._schedule = schedule
+        self._changed = cache(self._first_changed)
+
+    def title(self, id: str) -> str:
+        return self.record.title(self.graph.shown_as(id))
+
+    def always_runs(self, node: Node) -> bool:
+        return not self.always_run.isdisjoint([node.name, *(pack.name for pack in node.kind.packs)])
+
+    def has_had(self, key: str, asker: str) -> bool:
+        """Whether a fresh host would have run the node with this key, as another than the asker."""
+        return self.keys.get(key, asker) != asker or (
+            key not in self.keys and key in self.held_keys
+        )
+
+    @cached_property
+    def held_keys(self) -> frozenset[str]:
+        """Of the results that the host has from earlier prompts."""
+        results = (it.result for id in self.record.graph for it in self.origins(id) or ())
+        return frozenset(it.key for it in results if it.key and it.prompt != self.id)
+
+    def origins(self, id: str) -> list[Origin] | None:
+        """Of a node's outputs, if the host holds them or the node was skipped."""
+        if (outputs := self._schedule.held(id)) is not None:
+            return [it.origin for it in outputs if isinstance(it, Tagged)]
+        return self.skipped[id].origins if id in self.skipped else None
+
+    def flaw_in(self, origin: Origin) -> Reason | None:
+        result = origin.result
+        if result.epoch != self.epoch:
+            return Reason("input.unwatched")
+        if result.flaw or result.prompt == self.id or origin.by_content:
+            return result.flaw
+        changed = self._changed(result, False)
+        return None if changed is None else Reason("file.outdated", file=changed)
+
+    def veto_on(self, origin: Origin) -> Reason | None:
+        """A value that the host holds is what it is, but a fresh host might give another one."""
+        result = origin.result
+        if result.true_of not in (None, self.id):
+            return Reason("input.held")
+        if result.prompt == self.id:
+            return self.vetoes.get(result.node)
+        changed = self._changed(result, True) or (
+            origin.by_content and self._changed(result, False)
+        )
+        return Reason("file.outdated", file=changed) if changed else None
+
+    def marks_on(self, guard: Guard, asker: str) -> Iterator[tuple[Mark, tuple[str, ...]]]:
+        """Each mark, with the skipped node that has yet to make it, if that is so."""
+        marks = {name: (mark, tuple[str, ...]()) for name, mark in guard.marks.items()}
+        for id, skipped in self._changers_before(asker):
+            if (mark := skipped.marks.get(guard.name)) and id != asker:
+                old = guard.marks.get(mark.author.signature)
+                if old is None or not old.is_spoiled:
+                    marks[mark.author.signature] = mark, (id,)
+        return iter(marks.values())
+
+    def overrides(self, asker: str) -> dict[Name, tuple[Override | None, tuple[str, ...]]]:
+        """The same for the state of the process. None is the value from start-up."""
+        found: dict[Name, tuple[Override | None, tuple[str, ...]]]
+        found = {name: (override, ()) for name, override in self.state.overrides.items()}
+        for id, skipped in self._changers_before(asker):
+            for name, override in skipped.overrides.items():
+                found[name] = override, (*found.get(name, (None, ()))[1], id)
+        return found
+
+    def _changers_before(self, asker: str) -> list[tuple[str, Skipped]]:
+        turn = self.skipped[asker].turn if asker in self.skipped else len(self.skipped)
+        return [(id, skipped) for id, skipped in self.with_changes.items() if skipped.turn < turn]
+
+    def _first_changed(self, result: Result, behind: bool) -> str | None:
+        return first_changed(result.behind if behind else result.files, self.queued)

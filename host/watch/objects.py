@@ -1,0 +1,227 @@
+"""Noticing that a node has changed, in place, a value that it was handed."""
+
+import functools
+import operator
+import types
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...cache_backend.keys import digest
+from .describe import SCALARS, Missing, describe, fingerprint, heads, is_readable
+from .owners import Home, Owners, Pack, closure_of
+
+# The rest of a model patcher is the host's record of what it has loaded.
+_OF_A_PATCHER = ("model", "model_options", "object_patches", "wrappers", "callbacks", "attachments")
+_OF_A_MODULE = ("_modules", "_parameters", "_buffers", "_forward_hooks", "_forward_pre_hooks")
+_MODULE_BASICS = frozenset(vars(torch.nn.Module()))
+_SMALL_BYTES = 1_100_000
+_MOST_HASHED_BYTES = 512_000_000
+_MOST_DATA_TENSORS = 256
+_LONGEST_WALKED = 5000
+_DEEPEST = 40
+
+
+@dataclass
+class Changes:
+    """What happened to one input. Each path names a place inside it."""
+
+    changed: set[str] = field(default_factory=set)
+    rewritten: set[str] = field(default_factory=set)  # with a new value, alike or not
+    accumulates: bool = False  # whether doing the same again could change it further
+
+
+@dataclass
+class _Holder:
+    input: str
+    path: str
+    look: Callable[[], Mapping[Any, Any]]
+    copy: dict[Any, Any]
+    is_module: bool
+
+    def differences(self) -> dict[Any, Any]:
+        """The new value of each name that has another one now."""
+        now, old = self.look(), self.copy
+        if len(now) == len(old) and all(map(operator.is_, now.values(), old.values())):
+            return {}
+        pairs = ((name, now.get(name, Missing)) for name in {*old, *now})
+        return {name: new for name, new in pairs if new is not old.get(name, Missing)}
+
+
+@dataclass
+class _Tensor:
+    input: str
+    path: str
+    tensor: Any
+    in_full: bool | None  # None: only its first values are looked at
+    fingerprint: object = None
+
+
+class Snapshot:
+    """It holds on to the inputs, so it must not outlive the node's run.
+
+    The host leaves its networks as it found them, so they are looked into only if `is_deep`,
+    which says that a pack's code can run. `hosts_names` are attributes that the host sets itself.
+    """
+
+    def __init__(
+        self,
+        inputs: Mapping[str, Sequence[Any]],
+        owners: Owners,
+        hosts_names: Container[str],
+        *,
+        is_deep: bool,
+    ) -> None:
+        self.changes: dict[str, Changes] = {}
+        self._owners, self._hosts_names, self._is_deep = owners, hosts_names, is_deep
+        self._holders: list[_Holder] = []
+        self._tensors: list[_Tensor] = []
+        self._hashed_bytes = 0
+        self._pauses = 0
+        self._at_pause: tuple[list[dict[Any, Any]], list[object]] = [], []
+        for name, values in inputs.items():
+            self._input, self._seen = name, set[int]()
+            for value in values:
+                self._visit(value, "", 0, is_data=True)
+        for it, found in zip(self._tensors, self._fingerprints(), strict=True):
+            it.fingerprint = found
+
+    def compare(self) -> dict[str, Changes]:
+        """The changes by input, since the snapshot was made."""
+        for holder in self._holders:
+            for name, new in holder.differences().items():
+                if not (holder.is_module and self._is_hosts(name, new)):
+                    old = holder.copy.get(name, Missing)
+                    self._record(holder.input, f"{holder.path}.{name}", old, new)
+        for it, now in zip(self._tensors, self._fingerprints(), strict=True):
+            if it.fingerprint != now:
+                changes = self.changes.setdefault(it.input, Changes())
+                changes.changed.add(it.path)
+                changes.accumulates = True
+        return self.changes
+
+    def pause(self) -> None:
+        """What changes until `resume` is the host's loading and unloading, and does not count."""
+        self._pauses += 1
+        if self._is_deep and self._pauses == 1:
+            self._at_pause = [it.differences() for it in self._holders], self._fingerprints()
+
+    def resume(self) -> None:
+        """What the node had changed by the pause is still measured against the start."""
+        self._pauses -= 1
+        if not self._is_deep or self._pauses:
+            return
+        (names, fingerprints), self._at_pause = self._at_pause, ([], [])
+        for holder, changed in zip(self._holders, names, strict=True):
+            for name, new in holder.differences().items():
+                if name not in changed:
+                    holder.copy.pop(name, None) if new is Missing else holder.copy.update(
+                        {name: new}
+                    )
+        for it, then, now in zip(self._tensors, fingerprints, self._fingerprints(), strict=True):
+            it.fingerprint = now if it.fingerprint == then else it.fingerprint
+
+    def _is_hosts(self, name: str, value: object) -> bool:
+        return name in self._hosts_names and not self._owners.packs_behind(value)
+
+    def _record(self, input: str, path: str, old: object, new: object) -> None:
+        changes = self.changes.setdefault(input, Changes())
+        changes.rewritten.add(path)
+        if describe(old) != describe(new):
+            changes.changed.add(path)
+            wraps_old = isinstance(new, types.FunctionType) and any(
+                it is old for it in closure_of(new).values()
+            )
+            changes.accumulates |= wraps_old or isinstance(new, torch.Tensor)
+
+    def _fingerprints(self) -> list[object]:
+        weights = iter(heads([it.tensor for it in self._tensors if it.in_full is None]))
+
+        def bits(it: _Tensor) -> object:
+            if isinstance(it.tensor, np.ndarray):
+                return digest(np.ascontiguousarray(it.tensor).reshape(-1).view(np.uint8))
+            return (
+                next(weights) if it.in_full is None else fingerprint(it.tensor, in_full=it.in_full)
+            )
+
+        return [(it.tensor.dtype, it.tensor.shape, bits(it)) for it in self._tensors]
+
+    def _visit(self, value: Any, path: str, depth: int, *, is_data: bool = False) -> None:
+        if type(value) in SCALARS or id(value) in self._seen or depth > _DEEPEST:
+            return
+        self._seen.add(id(value))
+        inside: Mapping[Any, Any] = {}
+        if isinstance(value, torch.Tensor):
+            self._add_tensor(value, path, is_data)
+        elif isinstance(value, np.ndarray):
+            if not value.dtype.hasobject and value.nbytes <= _MOST_HASHED_BYTES:
+                self._tensors.append(_Tensor(self._input, path, value, True))
+        elif isinstance(value, dict):
+            inside = self._hold(path, lambda: value)
+        elif isinstance(value, list):
+            inside = self._hold(path, lambda: dict(enumerate(value)))
+        elif isinstance(value, set):
+            self._hold(path, lambda: dict.fromkeys(value))
+        elif isinstance(value, tuple):
+            inside = dict(enumerate(value))
+        else:
+            inside, is_data = self._inside(value, path), type(value).__name__ == "NestedTensor"
+        for name, item in list(inside.items())[:_LONGEST_WALKED]:
+            if type(item) not in SCALARS:
+                self._visit(item, f"{path}.{name}", depth + 1, is_data=is_data)
+
+    def _inside(self, value: Any, path: str) -> Mapping[str, Any]:
+        """What a live object holds that a node could change."""
+        if isinstance(value, types.FunctionType):
+            return self._hold(path, functools.partial(closure_of, value))
+        if isinstance(value, types.MethodType):
+            return {"self": value.__self__, "function": value.__func__}
+        if isinstance(value, functools.partial):
+            return {"function": value.func, "given": value.args, "named": value.keywords}
+        if isinstance(value, type | types.ModuleType) or not hasattr(value, "__dict__"):
+            return {}
+        attributes: dict[str, Any] = vars(value)
+        if isinstance(value, torch.nn.Module):
+            return self._inside_module(attributes, path) if self._is_deep else {}
+        if "patches_uuid" in attributes:
+            self._hold(f"{path}.patches", lambda: {"id": str(attributes["patches_uuid"])})
+            return {name: attributes.get(name) for name in _OF_A_PATCHER}
+        owner = self._owners.of_type(type(value))
+        if isinstance(owner, Pack) or self._is_deep or "comfy_extras" in type(value).__module__:
+            self._hold(path, lambda: attributes)
+        if isinstance(owner, Pack) or owner is Home.HOST:
+            return attributes
+        parts = (torch.nn.Module, torch.Tensor)  # the rest of a library's object is its own affair
+        return {name: item for name, item in attributes.items() if isinstance(item, parts)}
+
+    def _inside_module(self, attributes: dict[str, Any], path: str) -> Mapping[str, Any]:
+        self._hold(path, lambda: attributes, is_module=True)
+        inside = {
+            name: item
+            for name, item in attributes.items()
+            if name not in _MODULE_BASICS and name not in self._hosts_names
+        }
+        for name in _OF_A_MODULE:
+            inside |= self._hold(f"{path}.{name}", functools.partial(_part, attributes, name))
+        return inside
+
+    def _hold(
+        self, path: str, look: Callable[[], Mapping[Any, Any]], *, is_module: bool = False
+    ) -> Mapping[Any, Any]:
+        self._holders.append(_Holder(self._input, path, look, dict(look()), is_module))
+        return self._holders[-1].copy
+
+    def _add_tensor(self, tensor: torch.Tensor, path: str, is_data: bool) -> None:
+        in_full = None
+        if is_data and is_readable(tensor) and len(self._tensors) < _MOST_DATA_TENSORS:
+            self._hashed_bytes += tensor.nbytes
+            is_affordable = tensor.is_cpu and self._hashed_bytes <= _MOST_HASHED_BYTES
+            in_full = tensor.nbytes <= _SMALL_BYTES or (self._is_deep and is_affordable)
+        self._tensors.append(_Tensor(self._input, path, tensor, in_full))
+
+
+def _part(attributes: Mapping[str, Any], name: str) -> Any:
+    return attributes.get(name, {})
