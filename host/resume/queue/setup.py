@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import logging
 import socket
+import time
 from typing import Any
 
 from aiohttp import web
@@ -21,6 +22,7 @@ from .unfinished import Unfinished
 from .writer import JournalWriter
 
 _DISK_SECONDS = 10
+_LISTEN_SECONDS = 30  # in case a later host no longer records its address
 
 
 class QueueResuming:
@@ -72,7 +74,8 @@ class QueueResuming:
 
     async def _greet(self) -> None:
         """Wait until the server has its port. A second copy of this host never gets that far."""
-        while not hasattr(PromptServer.instance, "address"):
+        deadline = time.monotonic() + _LISTEN_SECONDS
+        while not hasattr(PromptServer.instance, "address") and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
         await asyncio.to_thread(self._take_stock)
 
