@@ -91,7 +91,6 @@ class Settings:
     read_only: Annotated[bool, Definition("off", _switch, "use the store, but never change it")]
     audit: Annotated[float, Definition("0", units.parse_share, "the share of hits to recompute")]
     persist: Annotated[bool, Definition("on", _switch, "keep the results of workflow nodes")]
-    trusted_packs: Annotated[Names, Definition("none", _names, "node packs to treat as pure")]
     always_run: Annotated[Names, Definition("none", _names, "nodes or packs never to restore")]
     resume: Annotated[str, Definition("ask", _resume, "what to do with unfinished jobs", RESUME)]
     remote: Annotated[str, Definition("none", _remote, "s3://bucket/prefix or file:///folder")]

@@ -14,7 +14,7 @@ _ASSIGNMENT = re.compile(r"([^=:\uff1d\uff1a]+)[=:\uff1d\uff1a]\s*(.*)")
 _COMMENT = r"\s*(?:#|;|//).*"
 _QUOTED = re.compile(rf"([{QUOTES}].*?[{QUOTES}])({_COMMENT})?")
 # These values may hold the marks themselves, so their comment has to follow a space.
-_FREE_TEXT = ("cache_dir", "remote", "always_run", "trusted_packs")
+_FREE_TEXT = ("cache_dir", "remote", "always_run")
 _SPACED_COMMENT = re.compile(r"(?:^|\s+)[#;].*|\s+//.*|;$")
 
 

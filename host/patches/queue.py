@@ -3,16 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from .patch import Around, Patch
+from .patch import Patch
 
 
-def install(queue_changed: Callable[[Any], None], job_starts: Callable[[], None]) -> bool:
-    """False if the queue cannot be followed."""
-
-    def taking_a_job() -> Around:
-        yield
-        job_starts()
-
+def patches(queue_changed: Callable[[Any], None], job_starts: Callable[[], None]) -> list[Patch]:
+    """The journal needs the first, and is better for the second."""
     changes = Patch(
         "server:PromptServer.queue_updated",
         ("self",),
@@ -21,13 +16,10 @@ def install(queue_changed: Callable[[Any], None], job_starts: Callable[[], None]
         if_missing="The queue does not survive a crash.",
     )
     starts = Patch(
-        "execution:PromptQueue.get",
+        "execution:PromptExecutor.execute",
         (),
-        taking_a_job,
+        job_starts,
         why="The journal gets a moment to note that a job is running, before the job can crash.",
         if_missing="A job that crashes the host at once may be lost, or its crash not counted.",
     )
-    if not changes.install():
-        return False
-    starts.install()
-    return True
+    return [changes, starts]

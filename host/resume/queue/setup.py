@@ -14,7 +14,7 @@ from server import PromptServer
 from ....cache_backend import journal
 from ....cache_backend.keys import digest_json
 from ...http.routes import add_routes
-from ...patches import queue as patches
+from ...patches import queue
 from ...runtime import Runtime, log
 from .recorder import Recorder, current_user
 from .routes import QueueRoutes
@@ -40,9 +40,12 @@ class QueueResuming:
         routes = QueueRoutes(self._unfinished, self._is_ready)
         add_routes(self._runtime, routes.reads, routes.changes)
         self._runtime.on_clear.append(self._clear)
-        if not patches.install(self._recorder.queue_changed, self._recorder.job_starts):
+        changes, starts = queue.patches(self._recorder.queue_changed, self._recorder.job_starts)
+        self._runtime.patches += (changes, starts)
+        if not changes.install():
             log("this ComfyUI's queue is unknown to Encore, and will not survive a crash.")
             return
+        starts.install()
         app = PromptServer.instance.app
         if args.multi_user:
             app.middlewares.append(_note_user)
