@@ -1,6 +1,6 @@
 """One real run of a node: its key, the origins of its outputs, its trace, and what is stored."""
 
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import replace
 from logging import WARNING
 from typing import Any
@@ -40,6 +40,7 @@ class Execution:
         self.request, self._inputs = request, inputs
         self._context, self._kind = request.context, request.node.kind
         self._impurity, self._flaw = request.impurity, request.flaw
+        self.on_finish: list[Callable[[], None]] = []  # called once the result is on its way
         self.watch = Watch(request, instance, inputs, hidden)
 
     def defer(self, code: str) -> None:
@@ -95,6 +96,8 @@ class Execution:
             self._keep_trace(
                 Draft(request.key, key, result.files, trace, request.traces or ()), result
             )
+        for listener in self.on_finish:
+            listener()
         return result
 
     def _reason(self, code: str) -> Reason:
@@ -118,7 +121,7 @@ class Execution:
         seen, seconds = self.watch.seen, self.watch.seconds
         causes = {
             "output": self._kind.is_output,
-            "preview": has_ui,
+            "preview": has_ui or self._kind.passes_through is not None,
             "writes_files": seen.wrote,
             "edits_workflow": seen.edited_workflow,
             "replaces_code": effects.replaces_code,

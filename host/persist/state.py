@@ -68,6 +68,10 @@ class ProcessState:
             else:
                 self.overrides[name] = Override(new, author, spoiled.get(name, False))
 
+    def fork(self, pack: Pack) -> PackState:
+        """A second view of the pack, whose differences take nothing away from this one's."""
+        return self._of_pack(pack).copy()
+
     def _of_pack(self, pack: Pack, functions: Iterable[object] = ()) -> PackState:
         if pack not in self._packs:
             self._packs[pack] = PackState(pack, self._owners)

@@ -1,6 +1,7 @@
 """What a pack, or one instance of a node, keeps between runs: settings, counters and memos."""
 
 import collections
+import copy
 import functools
 import os
 import random
@@ -119,6 +120,11 @@ class PackState:
         difference = compare(old | found if late else old, self._tokens)
         difference.has_memo |= bool(late)
         return difference
+
+    def copy(self) -> "PackState":
+        twin = copy.copy(self)
+        twin._modules = dict(self._modules)
+        return twin
 
     def label_of(self, file: str) -> str:
         inner = os.path.relpath(os.path.realpath(file), self._pack.path.resolve().parent)

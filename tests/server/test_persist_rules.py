@@ -178,6 +178,7 @@ def test_an_inspector_changes_no_key(server, graph):
     graph["report"] = node("ProbeShow", value=["inspect", 1])
     assert "the seed changed" in shown(run(server, graph), "report")
     assert not run(server, graph).executed
+    assert run(server, graph, anew=True).reasons["inspect"]["state"] == "ran"
     graph["decode"]["inputs"]["samples"] = ["sampler", 0]
     assert "decode" in run(server, graph, anew=True).restored
 

@@ -5,6 +5,7 @@ no prompt and loaded no model, like any freshly started host, but is there in a 
 """
 
 import asyncio
+import gc
 import json
 import os
 import sys
@@ -23,6 +24,10 @@ load_packs = nodes.init_external_custom_nodes
 
 async def fork_and_load_packs():
     loop = asyncio.get_running_loop()
+    # The database of assets is slow to open and of no use here. The host collects garbage after
+    # every prompt, and need not look at what it has imported.
+    main.setup_database = lambda: None
+    gc.freeze()
     for line in sys.stdin:
         if child := os.fork():
             print(child, file=answers, flush=True)
