@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from encore_cache.upscaler.cached.job import Job
 from encore_cache.upscaler.cached.request import Request
 from encore_cache.upscaler.cached.to_files import FileProduct
 from encore_cache.upscaler.files.formats import Profile
+from encore_cache.upscaler.files.metadata.bundle import Size
 from encore_cache.upscaler.files.write.destinations import NamedFile, NumberedFiles
 from encore_cache.upscaler.model.device import Device
 from encore_cache.upscaler.model.starter import STARTER_MODEL
@@ -61,14 +63,10 @@ def light_model(folder: Path) -> Path:
     return folder / "light.safetensors"
 
 
-def memory(folder: Path) -> None:
+def memory(folder: Path, size: Size = (4439, 2959), suffixes: Sequence[str] = ("jpg", "png")) -> None:
     header("x3 to a file", "time", "peak MB above a thumbnail", "above one tile")
-    compact, light = material.shared("compact"), light_model(folder)
-    for model, width, height, suffix in [
-        (light, 4439, 2959, "jpg"),
-        (compact, 4439, 2959, "png"),
-        (light, 14037, 9357, "jpg"),
-    ]:
+    model, (width, height) = light_model(folder), size
+    for suffix in suffixes:
         rest = ("-o", f"out.{suffix}", "--model", model, "--scale", 3)
         base, tile = (
             command(folder, save_photo(folder, n, n), *rest, "--cache", "refresh")[1]
@@ -79,6 +77,10 @@ def memory(folder: Path) -> None:
         )
         name = f"{model.stem.split('-')[0]}, {width}x{height}, {suffix}"
         row(name, duration(seconds), f"{peak - base:.0f}", f"{peak - tile:.0f}")
+
+
+def vast(folder: Path) -> None:
+    memory(folder, (14037, 9357), ["jpg"])
 
 
 def encode(folder: Path) -> None:
@@ -201,36 +203,31 @@ def hit(folder: Path) -> None:
     row("the command", duration(first), duration(statistics.median(later)))
 
 
-def save(folder: Path) -> None:
-    header(
-        "compact x4, saved as PNG", "stock and Save Image", "Encore", "speed-up", "file size", "hit"
-    )
+def save(folder: Path, sizes: Sequence[Size] = ((1024, 1024), (1800, 1200)), runs: int = 1) -> None:
+    header("compact x4, saved as PNG", "stock and Save Image", "Encore", "speed-up", "file size", "hit")
     server = Server(folder, environ={"ENCORE_PERSIST": "off"})
     model = server.add_model(material.shared("compact"))
+    stock = upscale_graph(model=model, upscaler="ImageUpscaleWithModel")
+    stock["out"] = node("SaveImage", images=["up", 0])
+    ours = upscale_graph(model=model, upscaler="EncoreUpscaleToFile")
     with server:
-        for width, height in ((64, 64), (64, 65), (256, 256), (1024, 1024), (1800, 1200)):
-            server.command("clear", "--yes")
-            server.add_image("photo.png", material.photo(width, height))
-            stock = upscale_graph(model=model, upscaler="ImageUpscaleWithModel")
-            stock["out"] = node("SaveImage", images=["up", 0], filename_prefix=f"stock{width}")
-            ours = upscale_graph(
-                model=model, upscaler="EncoreUpscaleToFile", filename_prefix=f"ours{width}"
+        for width, height in sizes:
+            wide, seconds = material.photo(width + runs - 1, height), []
+            for shift in range(runs):
+                server.add_image("photo.png", wide[:, shift : shift + width])
+                done = [server.forget() or server.run(graph) for graph in (stock, ours, ours)]
+                seconds.append([run.seconds for run in done])
+            theirs, miss, again = np.median(seconds, axis=0)
+            their_size, our_size = (
+                os.path.getsize(folder / "output" / run.outputs[name]["images"][0]["filename"])
+                for run, name in ((done[0], "out"), (done[1], "up"))
             )
-            theirs, miss, again = (
-                server.forget() or server.run(g).seconds for g in (stock, ours, ours)
-            )
-            sizes = [
-                os.path.getsize(folder / "output" / f"{n}{width}_00001_.png")
-                for n in ("ours", "stock")
-            ]
-            times = map(duration, (theirs, miss))
-            row(
-                f"{width}x{height}",
-                *times,
-                f"{theirs / miss:.2f}x",
-                f"{sizes[0] / sizes[1] - 1:+.0%}",
-                duration(again),
-            )
+            ratios = f"{theirs / miss:.2f}x", f"{our_size / their_size - 1:+.0%}"
+            row(f"{width}x{height}", duration(theirs), duration(miss), *ratios, duration(again))
+
+
+def small(folder: Path) -> None:
+    save(folder, ((64, 64), (128, 128), (256, 256)), runs=7)
 
 
 def video(folder: Path) -> None:
@@ -267,7 +264,7 @@ def refusal(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (encode, hit, save, library, memory, video, refusal)}
+    parts = {part.__name__: part for part in (encode, hit, small, save, library, memory, vast, video, refusal)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     for name in parser.parse_args().parts:

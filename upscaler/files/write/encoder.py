@@ -109,10 +109,14 @@ class Encoder:
         return np.ndarray(shape, f"u{codec.profile.depth // 8}", memory)
 
     def _submit(self, rows: Rows, top: int) -> None:
+        if self._is_small and self._codec.frames == 1 and len(rows) == self._codec.height:
+            self._write(self._codec.encode(rows, 0, None), True)  # threads would only cost time
+            return
         encoding = self._pool.submit(self._codec.encode, rows, top, self._above if top else None)
         self._above = rows[-1:].copy()
         is_last = top + len(rows) == self._codec.height
-        self._waiting.append((self._writer.submit(self._write, encoding, is_last), rows.nbytes))
+        written = self._writer.submit(lambda: self._write(encoding.result(), is_last))
+        self._waiting.append((written, rows.nbytes))
         self._waiting_bytes += rows.nbytes
 
     def _catch_up(self) -> None:
@@ -125,8 +129,8 @@ class Encoder:
             written.result()
             self._waiting_bytes -= size
 
-    def _write(self, encoding: Future[tuple[bytes, int]], is_last: bool) -> None:
-        data, checksum = encoding.result()
+    def _write(self, encoded: tuple[bytes, int], is_last: bool) -> None:
+        data, checksum = encoded
         self._spool.write(data)
         self._strips.append(Summary(len(data), checksum))
         if is_last:
