@@ -25,7 +25,6 @@ from encore_cache.upscaler.files.formats import Profile
 from encore_cache.upscaler.files.metadata.bundle import Size
 from encore_cache.upscaler.files.write.destinations import NamedFile, NumberedFiles
 from encore_cache.upscaler.model.device import Device
-from encore_cache.upscaler.model.starter import STARTER_MODEL
 from encore_cache.upscaler.options import Options
 from encore_cache.upscaler.pixels import Piece
 from PIL import Image
@@ -63,7 +62,9 @@ def light_model(folder: Path) -> Path:
     return folder / "light.safetensors"
 
 
-def memory(folder: Path, size: Size = (4439, 2959), suffixes: Sequence[str] = ("jpg", "png")) -> None:
+def memory(
+    folder: Path, size: Size = (4439, 2959), suffixes: Sequence[str] = ("jpg", "png")
+) -> None:
     header("x3 to a file", "time", "peak MB above a thumbnail", "above one tile")
     model, (width, height) = light_model(folder), size
     for suffix in suffixes:
@@ -204,11 +205,13 @@ def hit(folder: Path) -> None:
 
 
 def save(folder: Path, sizes: Sequence[Size] = ((1024, 1024), (1800, 1200)), runs: int = 1) -> None:
-    header("compact x4, saved as PNG", "stock and Save Image", "Encore", "speed-up", "file size", "hit")
+    header(
+        "compact x4, saved as PNG", "stock and Save Image", "Encore", "speed-up", "file size", "hit"
+    )
     server = Server(folder, environ={"ENCORE_PERSIST": "off"})
     model = server.add_model(material.shared("compact"))
     stock = upscale_graph(model=model, upscaler="ImageUpscaleWithModel")
-    stock["out"] = node("SaveImage", images=["up", 0])
+    stock["out"] = node("SaveImage", images=["up", 0], filename_prefix="stock")
     ours = upscale_graph(model=model, upscaler="EncoreUpscaleToFile")
     with server:
         for width, height in sizes:
@@ -264,7 +267,10 @@ def refusal(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (encode, hit, small, save, library, memory, vast, video, refusal)}
+    parts = {
+        part.__name__: part
+        for part in (encode, hit, small, save, library, memory, vast, video, refusal)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     for name in parser.parse_args().parts:
