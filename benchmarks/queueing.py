@@ -12,7 +12,7 @@ from common import duration, header, row
 from support.comfy import Server, node, wait_for
 from support.material import photo
 
-ROUNDS = 7
+ROUNDS = 5
 
 
 def request_of(size: int, seed: int) -> bytes:
@@ -30,19 +30,20 @@ def request_of(size: int, seed: int) -> bytes:
     return json.dumps({"prompt": prompt, "extra_data": extra}).encode()
 
 
-def queue_all(server: Server, requests: list[bytes]) -> float:
-    """One after another behind a running job, until the last is in the journal, if there is one."""
+def queue_all(server: Server, requests: list[bytes]) -> tuple[float, float]:
+    """Behind a running job: the seconds until the last answer, and until the journal has all."""
     connection, journal = http.client.HTTPConnection("127.0.0.1", server.port), server.store
     started = time.perf_counter()
     for body in requests:
         connection.request("POST", "/prompt", body, {"Content-Type": "application/json"})
         assert b"prompt_id" in connection.getresponse().read()
+    answered = time.perf_counter() - started
     server.request("/encore/unfinished")  # it answers once the journal has caught up
     seconds = time.perf_counter() - started
     assert not server.pack or len(list(journal.rglob("*.job"))) == len(requests) + 1
     server.json("/queue", {"clear": True})
     wait_for(lambda: len(list(journal.rglob("*.job"))) <= 1)
-    return seconds
+    return answered, seconds
 
 
 def busy_server(folder: Path, encore: str | None) -> Server:
@@ -59,15 +60,25 @@ def main(folder: Path, counts: list[int]) -> None:
             gate = node("Gate", value=1, name="shut")
             server.json("/prompt", {"prompt": {"1": gate, "2": node("ProbeShow", value=["1", 0])}})
             wait_for(lambda: "At the gate" in server.log)
-        header("prompts", "nodes", "request", "without Encore", "with Encore", "ratio")
+        header(
+            "prompts", "nodes", "request", "without Encore", "with", "ratio", "all in the journal"
+        )
         for count in counts:
             for size in (8, 80):
                 requests = [request_of(size, seed) for seed in range(count)]
                 rounds = range(ROUNDS if count <= 300 else 1)
-                pairs = [(queue_all(stock, requests), queue_all(ours, requests)) for _ in rounds]
-                theirs, us = map(statistics.median, zip(*pairs, strict=True))
+                pairs = [(*queue_all(stock, requests), *queue_all(ours, requests)) for _ in rounds]
+                theirs, _, us, written = map(statistics.median, zip(*pairs, strict=True))
                 sent = f"{len(requests[0]) // 1000} KB"
-                row(count, size, sent, duration(theirs), duration(us), f"{us / theirs:.2f}x")
+                row(
+                    count,
+                    size,
+                    sent,
+                    duration(theirs),
+                    duration(us),
+                    f"{us / theirs:.2f}x",
+                    duration(written),
+                )
 
 
 if __name__ == "__main__":

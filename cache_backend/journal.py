@@ -57,13 +57,14 @@ class Journal:
     def names(self) -> set[str]:
         return {file.stem for file in _job_files(self._folder) if file.suffix == ".job"}
 
-    def write(self, name: str, summary: str, content: str) -> None:
-        """Each text is one line of JSON."""
+    def write(self, name: str, summary: str, content: str, *, replace: bool = False) -> None:
+        """Each text is one line of JSON. A file that is being replaced stays whole throughout."""
+        data = f"{summary}\n{content}".encode()
         try:
-            self._write(name, summary, content)
+            self._write(name, data, replace)
         except FileNotFoundError:  # the user has deleted Encore's folder
             self.open()
-            self._write(name, summary, content)
+            self._write(name, data, replace)
 
     def set_state(self, name: str, state: State) -> None:
         if state == "waiting":
@@ -95,14 +96,15 @@ class Journal:
     def _path(self, name: str, kind: str) -> str:
         return f"{self._folder}{os.sep}{name}.{kind}"
 
-    def _write(self, name: str, summary: str, content: str) -> None:
-        staged = self._path(name, "part")
+    def _write(self, name: str, data: bytes, replace: bool) -> None:
+        path = self._path(name, "part" if replace else "job")
         try:
-            with open(staged, "wb", opener=_open_private) as file:
-                file.write(f"{summary}\n{content}".encode())
-            os.replace(staged, self._path(name, "job"))
+            with open(path, "wb", len(data), opener=_open_private) as file:
+                file.write(data)
+            if replace:
+                os.replace(path, self._path(name, "job"))
         except OSError:
-            discard(staged)
+            discard(path)
             raise
 
     def _meet(self, folder: Path, host: str) -> None:

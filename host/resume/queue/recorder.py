@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from ....cache_backend.journal import Journal, State
@@ -30,6 +31,7 @@ class Recorder:
         self._inputs = inputs.Inputs()
         self._started = time.time()
         self._names: dict[Key, str] = {}
+        self._unwritten: dict[Key, Any] = {}
         self._running: set[Key] = set()
         self._resumed: dict[Key, Job] = {}
 
@@ -49,11 +51,14 @@ class Recorder:
             return
         items = {item[:2]: item for item in (*running, *waiting)}
         for key in self._names.keys() - items.keys():
+            self._unwritten.pop(key, None)
             self._writer.remove(self._names.pop(key))
         for key in items.keys() - self._names.keys():
             self._add(items[key])
         started, self._running = now_running - self._running, now_running
         for key in started:
+            if key in self._unwritten:  # running changes the item, but not the host's copy of it
+                self._unwritten[key] = items[key]
             self._set_state(key, "running")
 
     def job_starts(self) -> None:
@@ -89,25 +94,27 @@ class Recorder:
             self._writer.add(lambda: self._journal.set_state(name, state))
 
     def _add(self, queued: Any) -> None:
-        """The prompt is turned into text here, since running it changes it."""
-        item = Item(*queued[:5])
-        earlier = self._resumed.pop(queued[:2], None)
-        name = self._names[queued[:2]] = earlier.name if earlier else uuid.uuid4().hex
+        key = queued[:2]
+        earlier = self._resumed.pop(key, None)
+        name = self._names[key] = earlier.name if earlier else uuid.uuid4().hex
+        self._unwritten[key] = queued
+        self._writer.add(partial(self._write, key, name, earlier, current_user.get(), time.time()))
+
+    def _write(self, key: Key, name: str, earlier: Job | None, user: str, queued: float) -> None:
+        """This runs on the writer's thread. A job that has ended by then is never written."""
+        if (found := self._unwritten.pop(key, None)) is None:
+            return
+        item = Item(*found[:5])
         content = json.dumps(content_of(item), separators=(",", ":"), check_circular=False)
         order = self._started, item.number
         if earlier is not None:
-            job, file_names = dataclasses.replace(earlier, order=order), set(earlier.files)
+            job = dataclasses.replace(earlier, order=order)
         else:
-            job = Job(name, item.id, current_user.get(), order, time.time(), *_identify(item))
-            file_names = inputs.names_in(needed_nodes(item.prompt, item.outputs))
-
-        def write() -> None:
-            summary = {**vars(job), "files": self._inputs.describe(file_names)}
-            self._journal.write(name, json.dumps(summary), content)
-            if earlier is not None:
-                self._journal.set_state(name, "waiting")
-
-        self._writer.add(write)
+            files = self._inputs.describe(inputs.names_in(needed_nodes(item.prompt, item.outputs)))
+            job = Job(name, item.id, user, order, queued, *_identify(item), files=files)
+        self._journal.write(name, json.dumps(vars(job)), content, replace=earlier is not None)
+        if earlier is not None:
+            self._journal.set_state(name, "waiting")
 
 
 def _identify(item: Item) -> tuple[str | None, str | None]:

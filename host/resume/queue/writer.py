@@ -3,6 +3,8 @@
 import collections
 import contextlib
 import logging
+import threading
+import time
 from collections.abc import Callable
 
 from ....cache_backend.background import Task, Worker
@@ -10,6 +12,8 @@ from ....cache_backend.journal import Journal
 from ...runtime import log
 
 _RETRY_SECONDS = 5
+# Writing beside a burst of requests would slow them, so it waits for a pause, though not for long.
+_PAUSE_SECONDS, _LONGEST_DELAY_SECONDS = 0.02, 1
 
 
 class JournalWriter:
@@ -20,12 +24,16 @@ class JournalWriter:
         self._changes = collections.deque[Task]()
         self._unremoved: set[str] = set()
         self._worker = Worker(self._retry_removals)
+        self._is_scheduled = False
+        self._is_awaited = threading.Event()
         self._has_warned = False
         self._last_wait: Callable[[float], bool] = lambda seconds: True
 
     def add(self, change: Task) -> None:
         self._changes.append(change)
-        self._worker.submit(self._catch_up)  # if its queue is full, an earlier call does the work
+        if not self._is_scheduled:
+            self._is_scheduled = True
+            self._worker.submit(self._catch_up_at_a_pause)
 
     def remove(self, name: str) -> None:
         def remove() -> None:
@@ -37,18 +45,35 @@ class JournalWriter:
 
     def wait(self, seconds: float) -> bool:
         """Whether all changes so far were made in this time."""
-        return self._worker.finishing(self._catch_up)(seconds)
+        return self._hurry()(seconds)
 
     def wait_unless_behind(self, seconds: float) -> None:
         if self._last_wait(0):
-            self._last_wait = self._worker.finishing(self._catch_up)
+            self._last_wait = self._hurry()
             self._last_wait(seconds)
 
+    def _hurry(self) -> Callable[[float], bool]:
+        def catch_up() -> None:
+            self._is_awaited.clear()
+            self._catch_up()
+
+        self._is_awaited.set()
+        return self._worker.finishing(catch_up)
+
+    def _catch_up_at_a_pause(self) -> None:
+        deadline, seen = time.monotonic() + _LONGEST_DELAY_SECONDS, 0
+        while seen < len(self._changes) and time.monotonic() < deadline:
+            seen = len(self._changes)
+            if self._is_awaited.wait(_PAUSE_SECONDS):
+                break
+        self._is_scheduled = False
+        self._catch_up()
+
     def _catch_up(self) -> None:
-        while self._changes:
+        for _ in range(len(self._changes)):
             try:
                 self._changes.popleft()()
-            except OSError as error:
+            except Exception as error:  # a bad disk, or a value that a pack made and JSON lacks
                 if not self._has_warned:
                     self._has_warned = True
                     log(f"the queue may not survive a crash: {error}.", logging.WARNING)
