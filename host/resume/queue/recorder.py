@@ -1,6 +1,7 @@
 """Keeping the journal equal to the host's queue."""
 
 import dataclasses
+import itertools
 import json
 import time
 import uuid
@@ -30,6 +31,7 @@ class Recorder:
         self._is_on = is_on
         self._inputs = inputs.Inputs()
         self._started = time.time()
+        self._numbers = itertools.count(uuid.uuid4().int >> 1)  # no other process has these
         self._names: dict[Key, str] = {}
         self._unwritten: dict[Key, Any] = {}
         self._running: set[Key] = set()
@@ -96,7 +98,7 @@ class Recorder:
     def _add(self, queued: Any) -> None:
         key = queued[:2]
         earlier = self._resumed.pop(key, None)
-        name = self._names[key] = earlier.name if earlier else uuid.uuid4().hex
+        name = self._names[key] = earlier.name if earlier else f"{next(self._numbers):032x}"
         self._unwritten[key] = queued
         self._writer.add(partial(self._write, key, name, earlier, current_user.get(), time.time()))
 
