@@ -71,8 +71,9 @@ def as_stock(model, frames: np.ndarray) -> torch.Tensor:
             tile = model(image[..., top : top + _TILE, left : left + _TILE]).cpu()
             weights = torch.ones_like(tile[:, :1])
             for view in (weights, weights.transpose(2, 3)):
-                view[..., : len(ramp)] *= ramp
-                view[..., -len(ramp) :] *= ramp.flip(0)
+                if view.shape[3] > len(ramp):
+                    view[..., : len(ramp)] *= ramp
+                    view[..., -len(ramp) :] *= ramp.flip(0)
             y, x = top * scale, left * scale
             place = (..., slice(y, y + tile.shape[2]), slice(x, x + tile.shape[3]))
             out[place] += tile * weights
