@@ -33,7 +33,7 @@ def upscale_inputs() -> list[io.Input]:
             default="auto",
             optional=True,
             advanced=True,
-            tooltip="auto uses fp16 where both the model and the GPU support it, and else fp32.",
+            tooltip="auto uses fp16 on a GPU if the model gives the same picture in it, else fp32.",
         ),
         io.Int.Input(
             "tile",

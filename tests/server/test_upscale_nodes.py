@@ -13,7 +13,9 @@ from support.platforms import posix_only
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("host")) as server:
+    server = Server(tmp_path_factory.mktemp("host"), "--reserve-vram", "2")
+    server.add_pack("gpu_request")
+    with server:
         yield server
 
 
@@ -57,7 +59,9 @@ def test_a_real_model_misses_then_hits_after_restarts_under_every_cache_flag(tmp
 def test_persistence_is_on_or_says_once_why_not(server):
     stats = server.json("/encore/stats")
     assert stats["persist"] == has_providers()
-    assert server.log.count("has no cache provider API") == (0 if has_providers() else 1)
+    assert server.log.count("workflow results are not kept, because") == (
+        0 if has_providers() else 1
+    )
 
 
 def test_the_pages_files_are_served_whatever_the_folder_is_called(server):
@@ -109,6 +113,13 @@ def test_the_stock_node_is_unchanged_by_encore_using_its_model(server):
     after = server.run(graph)
     assert {"up", "stock"} <= set(after.executed) and "model" not in after.executed
     assert shown(after) == shown(before)
+
+
+@pytest.mark.parametrize(("megabytes", "dynamic"), [(100, True), (3000, True), (3000, False)])
+def test_memory_is_asked_for_as_the_host_asks_for_its_own_models(server, megabytes, dynamic):
+    graph = {"out": node("ProbeGpuRequest", megabytes=megabytes, dynamic=dynamic)}
+    ours, stock = shown(server.run(graph))
+    assert ours == stock and ours[0] >= megabytes * 10**6 + 2 * 2**30 and ours[1] == dynamic
 
 
 def test_a_cancelled_job_resumes_from_its_tiles(server):

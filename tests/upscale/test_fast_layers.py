@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from encore_cache.upscaler.fast import attention, convolve, fourier, strips
+from encore_cache.upscaler.fast import attention, convolve, fourier, plksr, strips
 from encore_cache.upscaler.model.prepared import prepare
 from support.fake_gpu import CUDA, fake_gpu
 from support.jobs import CPU
@@ -43,6 +43,11 @@ def test_any_size_equals_the_plain_model(name):
         assert ((expected > 0) & (expected < 1)).float().mean() > 0.3
         torch.testing.assert_close(network(images, WHOLE), expected, atol=1e-4, rtol=0)
         assert network.path == "layers"
+
+
+def test_a_variance_that_overflows_in_half_precision_shows_as_nan():
+    features = (torch.randn(1, 8, 6, 6) * 1000).half()
+    assert plksr.group_norm(torch.nn.GroupNorm(2, 8), features).isnan().all()
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -4,11 +4,14 @@ import math
 
 import numpy as np
 import pytest
+from encore_cache.cache_backend import reports
 from encore_cache.upscaler.cached import stored_tiles
+from encore_cache.upscaler.fast.compiler import compiler_for
 from encore_cache.upscaler.model.device import Device
 from encore_cache.upscaler.model.identity import model_digest
+from encore_cache.upscaler.model.paths import can_run_kernel
 from support.jobs import upscale
-from support.material import photo, psnr, real_model
+from support.material import SMALL_MODELS, photo, psnr, real_model, small_model
 
 GPU = Device.named("auto")
 
@@ -33,3 +36,16 @@ def test_fp32_on_the_gpu_agrees_with_the_cpu():
     assert (
         psnr(upscale(model, frames, None, GPU, precision="fp32")[0], upscale(model, frames)[0]) > 55
     )
+
+
+@pytest.mark.parametrize("name", SMALL_MODELS)
+def test_each_fast_path_passes_its_own_check_and_agrees_with_the_cpu(store, name, caplog):
+    model, frames = small_model(name), photo(150, 139)[None]
+    upscale(model, frames, None, GPU)
+    compiler_for(GPU.where).wait()
+    result, _ = upscale(model, frames, store, GPU, scale=3)
+    (entry,) = reports.entries(store)
+    assert [line for line in caplog.messages if '"autocast"' not in line] == []
+    if name in ("compact", "esrgan") and can_run_kernel(GPU.where):
+        assert entry["parts"]["path"] == "fused"
+    assert psnr(result, upscale(model, frames, scale=3)[0]) > 50

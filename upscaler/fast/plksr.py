@@ -14,7 +14,9 @@ from .structure import is_plain_conv
 def group_norm(layer: nn.GroupNorm, features: Tensor) -> Tensor:
     """torch's own is slow on a GPU with few groups. Moments by channel are quick, and add up."""
     variance, mean = torch.var_mean(features.flatten(2), 2, correction=0)
-    gain, shift = _gain_and_shift(layer, mean.float(), variance.float())
+    # A variance that overflows in half precision must show as NaN, or it would give a gain of 0.
+    variance = variance.float().nan_to_num(torch.nan, torch.nan)
+    gain, shift = _gain_and_shift(layer, mean.float(), variance)
     return torch.addcmul(shift.to(features.dtype), features, gain.to(features.dtype))
 
 

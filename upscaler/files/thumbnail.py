@@ -11,7 +11,9 @@ SIDE = 384
 
 def encode_thumbnail(samples: Bytes) -> Bytes:
     """A WebP of 8-bit (height, width, channels) pixels."""
-    from PIL import Image  # here, so that the workflow cache loads even where Pillow does not
+    # Imported here, so that the workflow cache loads even where Pillow does not. Unless its WebP
+    # plugin is named, Pillow loads all of its plugins at the first save.
+    from PIL import Image, WebPImagePlugin  # noqa: F401
 
     image = Image.fromarray(samples[..., 0] if samples.shape[2] == 1 else samples)
     image.thumbnail((SIDE, SIDE), Image.Resampling.BILINEAR)
