@@ -14,16 +14,18 @@ from store import populate
 from support import diffusion
 from support.comfy import NO_HOST, Server, find_host, node, shown
 from support.differential import Differential
+from support.forked import ForkedServer
+from support.signals import SIGNALS, without_signal
 
 Graph = dict[str, Any]
 
 
 def pair(folder: Path, *flags: str) -> tuple[Server, Server]:
     """A host without Encore and one with it, sharing their models."""
-    plain = Server(folder / "plain", *flags, encore=None)
+    plain = ForkedServer(folder / "plain", *flags, encore=None)
     (folder / "encore").mkdir()
     (folder / "encore" / "models").symlink_to(plain.base / "models")
-    ours = Server(folder / "encore", *flags)
+    ours = ForkedServer(folder / "encore", *flags)
     for server in (plain, ours):
         server.add_pack("toys")
     return plain, ours
@@ -67,7 +69,7 @@ def tax(folder: Path) -> None:
     header("trivial nodes", "without Encore", "with Encore", "difference")
     plain, ours = pair(folder)
     with plain, ours:
-        for chained, counts in ((True, (20, 100, 300)), (False, (10, 50, 150))):
+        for chained, counts in ((True, (100, 300)), (False, (50, 150))):
             for count in counts:
                 shape = f"a chain of {count}" if chained else f"{2 * count} side by side"
                 without, taxed = alternate(
@@ -77,6 +79,57 @@ def tax(folder: Path) -> None:
                 )
                 change = f"{(taxed - without) * 1000:+.0f} ms, {taxed / without - 1:+.0%}"
                 row(shape, duration(without), duration(taxed), change)
+
+
+def filters(folder: Path) -> None:
+    """Third-party filters on a megapixel, with two core nodes for each."""
+
+    def chain(count: int, seed: int) -> Graph:
+        graph = {"0": node("EmptyImage", width=1024, height=1024, batch_size=1, color=seed)}
+        for at in range(1, 3 * count + 1):
+            kind = "ImageInvert" if at % 3 else "ToyFilter"
+            graph[str(at)] = node(kind, image=[str(at - 1), 0])
+        return graph | {"out": node("ProbeShape", image=[str(3 * count), 0])}
+
+    header("a megapixel", "without Encore", "with Encore", "ratio")
+    plain, ours = pair(folder, "--cache-classic")
+    with plain, ours:
+        for count in (10, 20, 40):
+            without, watched = alternate(
+                (plain, ours), lambda at: chain(count, count * 100 + at), 5
+            )
+            title = f"{count} filters among {2 * count} core nodes"
+            row(title, duration(without), duration(watched), f"{watched / without:.2f}x")
+
+
+def start(folder: Path) -> None:
+    """From the import of the first pack until a first, trivial prompt has ended."""
+    from support.real_packs import server_with_packs
+
+    def timed(server: Server) -> tuple[float, float]:
+        server.stop(kill=True)
+        started = time.perf_counter()
+        server.start()
+        serving = time.perf_counter()
+        server.run({"1": node("ProbeShow", value=1)})
+        return serving - started, time.perf_counter() - started
+
+    plain, ours = (server_with_packs(folder / str(it), encore=it) for it in (None, "encore"))
+    with plain, ours:
+        rounds = [(*timed(plain), *timed(ours)) for _ in range(5)]
+    times = [statistics.median(column) for column in zip(*rounds, strict=True)]
+    header("with the real packs", "without Encore", "with Encore")
+    row("until it serves", duration(times[0]), duration(times[2]))
+    row("until the first prompt has ended", duration(times[1]), duration(times[3]))
+
+
+def signals(folder: Path) -> None:
+    """The differential test must find a wrong result when any one signal is switched off."""
+    header("switched off", "first wrong result")
+    for at, signal in enumerate(ARGS.signal or SIGNALS):
+        (folder / str(at)).mkdir()
+        wrong = without_signal(folder / str(at), signal).wrong
+        row(signal, wrong[0].partition(":")[0] if wrong else "NONE")
 
 
 def large(folder: Path) -> None:
@@ -106,7 +159,7 @@ def large(folder: Path) -> None:
         assert "file" not in again.executed
         row("a prompt that needs that file, after a restart", duration(again.seconds))
         for megabytes in (1, 12, 200):
-            value = {"big": node("ToyLarge", megabytes=megabytes, seconds=megabytes / 80 + 0.1)}
+            value = {"big": node("ToyLarge", megabytes=megabytes, seconds=megabytes / 80 + 0.4)}
             value["out"] = node("ProbeTimeClone", image=["big", 0])
             reads, clones = [], []
             for _ in range(6):
@@ -156,10 +209,14 @@ def differential(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (resume, tax, large, routes, differential)}
+    parts = {
+        part.__name__: part
+        for part in (resume, tax, filters, start, large, routes, differential, signals)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--steps", type=int, default=500)
+    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--signal", action="append", choices=SIGNALS)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--real", action="store_true")
     ARGS = parser.parse_args()

@@ -206,3 +206,9 @@ def catches_memory_error(value):
 def count_models():
     gc.collect()
     return (sum(type(it) is Weights for it in gc.get_objects()),)
+
+
+@declare("ToyFilter", {"image": "IMAGE"}, ("IMAGE",))
+def contrast(image):
+    """About the least that a filter does: a few passes over the pixels."""
+    return (((image - 0.5) * 1.01 + 0.5).clamp(0, 1),)
