@@ -16,6 +16,7 @@ from ...cache_backend.local.database import FAILURES
 from ...cache_backend.reasons import Reason
 from ...cache_backend.store import Store
 from ...cache_backend.tally import COUNTERS
+from ..device import triton_would_help
 from ..runtime import Runtime
 
 
@@ -29,6 +30,7 @@ def stats(runtime: Runtime) -> dict[str, Any]:
         "obstacle_reason": runtime.obstacle and runtime.obstacle.to_json(),
         "free_space": _free_space(store),
         "min_free": store.settings.min_free,
+        "triton_would_help": triton_would_help(),
         "host_cache": memory.policy.mode,
         "ram_headroom": memory.policy.headroom,
         "ram_free": psutil.virtual_memory().available,

@@ -44,11 +44,35 @@ def test_a_pin_outlasts_limits_that_apply_without_a_restart(server):
     store_upscale(server, "plain.png", 32)
     server.json("/encore/pin", {"key": pinned["key"], "pinned": True})
     server.json("/encore/settings", {"name": "max_entries", "value": "1"})
-    assert finish(server, "prune")["entries"] >= 1
+    assert wait_for(lambda: server.json("/encore/stats")["job"].get("result"))["entries"] >= 1
+    assert finish(server, "prune")["entries"] == 0
     assert [entry["key"] for entry in server.json("/encore/entries")["entries"]] == [pinned["key"]]
     server.json("/encore/settings", {"name": "max_entries", "value": None})
     assert finish(server, "verify")["entries"] == finish(server, "clear")["entries"] == 1
     assert server.json("/encore/runs") == {"runs": []}
+
+
+def test_a_result_has_the_same_size_and_build_time_wherever_it_shows(server):
+    entry = store_upscale(server, "same.png", 41)
+    made = server.reasons()["up"]
+    server.forget()
+    server.run(upscale_graph("same.png"))
+    restored = server.reasons()["up"]
+    assert (made["state"], restored["state"]) == ("stored", "restored")
+    for name in ("size", "build_seconds"):
+        assert made[name] == pytest.approx(entry[name]) == restored[name]
+
+
+def test_an_upscale_says_why_it_ran(server):
+    store_upscale(server, "why.png", 42)
+    server.run(upscale_graph("why.png", scale=1.5), lines=["up"])
+    assert server.reasons()["up"]["reason"].startswith("ran because the scale changed")
+
+
+def test_an_examples_photo_never_replaces_a_users_file(server):
+    (file := server.base / "input" / "encore-cat.jpg").write_bytes(b"mine")
+    server.json("/encore/example-photo", {"name": file.name})
+    assert file.read_bytes() == b"mine"
 
 
 def test_metrics_the_stats_node_and_resetting(server):
@@ -73,6 +97,11 @@ def test_metrics_the_stats_node_and_resetting(server):
         ("thumbnail?key=../../x", None, 400, "hexadecimal"),
         (f"thumbnail?key={KEY}", None, 404, "no thumbnail"),
         ("delete", {"key": KEY}, 404, "no entry"),
+        ("gallery?sort=used", None, 400, "sort must be"),
+        ("forecast?scale=2&width=9", None, 400, "both set the size"),
+        ("forecast?tile=inf", None, 400, "infinity"),
+        ("example-photo", {"name": "../First upscale.jpg"}, 400, "name must be one of"),
+        ("delete", {"keys": "all"}, 400, "a list"),
         ("delete", {"key": 5}, 400, "a string"),
         ("pin", {"key": KEY, "pinned": "yes"}, 400, "true or false"),
         ("clear", b"{", 400, "not a JSON object"),
@@ -103,7 +132,7 @@ def test_with_several_users_no_name_or_picture_is_given_away(tmp_path):
     with Server(tmp_path, "--multi-user") as server:
         store_upscale(server, "private.png", 30)
         entry = store_upscale(server, "private.png", 31)
-        for path in ("entries", "runs", "runs?client=other", "stats", "metrics"):
+        for path in ("entries", "gallery", "runs", "runs?client=other", "stats", "metrics"):
             assert b"private.png" not in server.request(f"/encore/{path}")[1]
         assert len(server.json("/encore/entries?search=nothing")["entries"]) == 2
         assert server.request(f"/encore/thumbnail?key={entry['key']}")[0] == 404

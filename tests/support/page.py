@@ -36,7 +36,7 @@ def open_page(playwright, server, **settings):
 
     with playwright.chromium.launch(executable_path=chromium, args=FLAGS) as browser:
         page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(40_000)
         page.on("pageerror", lambda error: note(f"{error.message} {error.stack}"))
         page.on(
             "console",
@@ -56,7 +56,7 @@ def open_panel(page):
     return page.evaluate("""async () => {
         const started = performance.now();
         document.querySelector(".encore-tab-button").click();
-        const find = () => document.querySelector("[data-section=headline]:not([hidden])");
+        const find = () => document.querySelector("[data-section]:not([hidden])");
         while (!find() && performance.now() - started < 60_000) await new Promise((go) => setTimeout(go));
         return (performance.now() - started) / 1000;
     }""")

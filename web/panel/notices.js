@@ -31,3 +31,8 @@ export function notices({ stats, lastRun }) {
   ];
   return texts.filter(Boolean).map((text) => element("p", { class: "encore-notice" }, text));
 }
+
+export function tritonTip() {
+  const tip = t("Installing Triton would make ESRGAN and Compact upscales faster on this graphics card. On Windows the package is triton-windows.");
+  return element("p", { class: "encore-muted" }, tip);
+}

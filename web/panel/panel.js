@@ -5,7 +5,7 @@ import { Refusal, get } from "../server.js";
 import { t } from "../words.js";
 import { funnel, headline, memory, savedByDay, welcome } from "./figures.js";
 import { Gallery } from "./gallery.js";
-import { notices } from "./notices.js";
+import { notices, tritonTip } from "./notices.js";
 import { Runs } from "./runs.js";
 import { upkeep } from "./upkeep.js";
 
@@ -35,8 +35,10 @@ export class Panel {
       this.#offline,
       section("notices"),
       section("headline"),
+      section("welcome"),
       section("last", t("Last run")),
       section("gallery", t("Stored results"), this.#gallery.controls),
+      section("tip"),
       element(
         "details",
         { class: "encore-details" },
@@ -89,9 +91,11 @@ export class Panel {
     this.root.classList.remove("encore-offline");
     this.#command = stats.command;
     this.#show("notices", notices, { stats, lastRun });
-    this.#show("headline", (data) => [(!isEmpty || data.saved_seconds > 0) && headline(data), isEmpty && welcome()], { ...stats, ram_free: 0, free_space: 0, isEmpty });
+    this.#show("headline", headline, stats, !isEmpty || stats.saved_seconds > 0);
+    this.#show("welcome", welcome, null, isEmpty);
     this.#show("last", (run) => this.#runs.last(run), lastRun, Boolean(lastRun));
     this.#show("gallery", (data) => this.#gallery.view(data), page, !isEmpty);
+    this.#show("tip", tritonTip, null, stats.triton_would_help);
     this.#show("runs", (data) => this.#runs.recent(data), runs);
     this.#show("days", savedByDay, stats.saved_by_day);
     this.#show("funnel", funnel, stats);
