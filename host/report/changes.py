@@ -45,7 +45,8 @@ class Change(NamedTuple):
 @dataclass(frozen=True)
 class Nearest:
     node: Node
-    changes: Sequence[Change]
+    changes: Sequence[Change]  # the first of them
+    count: int
 
 
 class Comparison:
@@ -56,6 +57,7 @@ class Comparison:
         self.upstream: dict[str, int] = {}  # the changes in each node and in all that feed it
         self._nodes = nodes
         self._bits: dict[Change, int] = {}
+        self._changes: list[Change] = []
         self._outside = 0
         for id in order:
             self.upstream[id] = self._compare(nodes[id])
@@ -64,9 +66,13 @@ class Comparison:
         old = self._counterpart(id)
         return old is not None and old["outcome"] not in _WITHOUT_A_RESULT
 
-    def changes(self, id: str) -> list[Change]:
-        found = self.upstream[id]
-        return [change for change, bit in self._bits.items() if found & bit] if found else []
+    def nearest(self, id: str) -> Nearest:
+        left, named = self.upstream[id], list[Change]()
+        while left and len(named) < _MOST_NAMED:
+            lowest = left & -left
+            named.append(self._changes[lowest.bit_length() - 1])
+            left ^= lowest
+        return Nearest(self.earlier[id], named, self.upstream[id].bit_count())
 
     def _counterpart(self, id: str) -> Node | None:
         old = self.earlier.get(id)
@@ -106,7 +112,10 @@ class Comparison:
                 yield Change("change.link" if is_rewired else "change.input", name, node["id"])
 
     def _bit(self, change: Change) -> int:
-        return self._bits.setdefault(change, 1 << len(self._bits))
+        if change not in self._bits:
+            self._bits[change] = 1 << len(self._changes)
+            self._changes.append(change)
+        return self._bits[change]
 
 
 def nearest_results(nodes: Nodes, earlier_runs: Sequence[Nodes]) -> dict[str, Nearest]:
@@ -117,14 +126,14 @@ def nearest_results(nodes: Nodes, earlier_runs: Sequence[Nodes]) -> dict[str, Ne
     for id in order:
         if rivals := [rival for rival in comparisons if rival.has_result_of(id)]:
             best = min(rivals, key=lambda rival: rival.upstream[id].bit_count())
-            nearest[id] = Nearest(best.earlier[id], best.changes(id))
+            nearest[id] = best.nearest(id)
     return nearest
 
 
-def cause(id: str, changes: Sequence[Change], nodes: Nodes) -> Reason:
+def cause(id: str, nearest: Nearest, nodes: Nodes) -> Reason:
     """The changes in words. Those made in another node than this one name that node."""
     grouped: dict[tuple[str, str], list[Any]] = {}
-    for code, name, node in changes[:_MOST_NAMED]:
+    for code, name, node in nearest.changes:
         if code in ("change.input", "change.link"):
             grouped.setdefault((code, node), []).append(Reason("change.input_name", name=name))
         elif code in ("change.added", "change.new_value"):
@@ -140,8 +149,8 @@ def cause(id: str, changes: Sequence[Change], nodes: Nodes) -> Reason:
             if is_elsewhere
             else reason
         )
-    if len(changes) > _MOST_NAMED:
-        reasons.append(Reason("change.more", count=len(changes) - _MOST_NAMED))
+    if unnamed := nearest.count - len(nearest.changes):
+        reasons.append(Reason("change.more", count=unnamed))
     return reasons[0] if len(reasons) == 1 else Reason("change.several", changes=reasons)
 
 

@@ -73,7 +73,7 @@ def _cause(node: Node, nearest: Nearest | None, nodes: Nodes) -> Reason:
     if nearest is None:
         return Reason("cause.new")
     if nearest.changes:
-        return changes.cause(node["id"], nearest.changes, nodes)
+        return changes.cause(node["id"], nearest, nodes)
     was_removed = nearest.node["outcome"] in _IN_THE_STORE and node["outcome"] != "ran"
     return Reason("cause.removed" if was_removed else "cause.not_kept")
 

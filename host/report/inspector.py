@@ -5,14 +5,24 @@ from collections.abc import Mapping
 from ...cache_backend.reasons import Reason
 from ...cache_backend.runs import node_line
 from ...cache_backend.units import format_seconds, format_size
-from .changes import Node, Nodes
+from .changes import Node
+from .workflow import Prompt
 
 NAME = "EncoreInspect"
 
 
-def sources(nodes: Nodes) -> dict[str, str | None]:
+def sources(prompt: Prompt) -> dict[str, str | None]:
     """For every inspector in the prompt, whether or not it ran, the node that it looks at."""
-    return {id: _source(nodes, id) for id, node in nodes.items() if node["class"] == NAME}
+    return {id: source(prompt, id) for id in list(prompt.graph) if prompt.class_of(id) == NAME}
+
+
+def source(prompt: Prompt, id: str) -> str | None:
+    for _ in prompt.graph:  # bounded, since inspectors that feed no output may be wired in a ring
+        if id not in prompt.graph or not isinstance(link := prompt.inputs(id).get("value"), list):
+            break
+        if prompt.class_of(id := str(link[0])) != NAME:
+            return id
+    return None
 
 
 def unknown(obstacle: Reason | None) -> Reason:
@@ -36,12 +46,3 @@ def report(node: Node | None, obstacle: Reason | None) -> str:
             *(f"  {name}: {part[:16]}" for name, part in node["parts"].items() if name != "class"),
         ]
     )
-
-
-def _source(nodes: Nodes, id: str) -> str | None:
-    for _ in nodes:  # bounded, since inspectors that feed no output may be wired in a ring
-        if not isinstance(link := nodes[id]["inputs"].get("value"), list):
-            break
-        if nodes[id := str(link[0])]["class"] != NAME:
-            return id
-    return None

@@ -41,7 +41,7 @@ class Record:
 
     def row(self, id: str) -> Row:
         if id not in self._rows:
-            name = self.graph[id].get("class_type", "") if id in self.graph else ""
+            name = self._prompt.class_of(id)
             row = Row(id, name, self._node_starts, self.show_progress, self._write_ended)
             self._rows.setdefault(id, row)
         return self._rows[id]
@@ -60,9 +60,11 @@ class Record:
     def inspect(self, id: str) -> str:
         """The report for an inspector that is running now."""
         self.publish_if_unfollowed()
-        nodes = {node["id"]: node for node in self.describe()["nodes"]}
-        source = inspector.sources(nodes).get(id)
-        return inspector.report(nodes[source] if source else None, self._runtime.obstacle)
+        source, obstacle = inspector.source(self._prompt, id), self._runtime.obstacle
+        if source is not None and obstacle is None:
+            self.row(source).hold()  # its value is here, so if it has not run it was held
+        node = next((node for node in self.describe()["nodes"] if node["id"] == source), None)
+        return inspector.report(node, obstacle)
 
     def show_progress(self) -> None:
         """Bring the nodes on the page up to date, while the prompt is still running."""
@@ -117,7 +119,7 @@ class Record:
     def _tell_page(self, nodes: list[Node]) -> None:
         if self._client is None:
             return
-        inspected = inspector.sources({node["id"]: node for node in nodes})
+        inspected = inspector.sources(self._prompt)
         shown = [node for node in nodes if _shows(node) or node["id"] in inspected.values()]
         news = {
             **self._heading,

@@ -48,8 +48,11 @@ class Prompt:
                 node["inputs"] = {n: value for n, value in node["inputs"].items() if n != RERUN}
 
     def title(self, id: str) -> str:
-        node = self.graph.get(id, {})
-        return (_text(node, "_meta", "title") or node.get("class_type", ""))[:_LONGEST_NAME]
+        return (_text(self.graph, id, "_meta", "title") or self.class_of(id))[:_LONGEST_NAME]
+
+    def class_of(self, id: str) -> str:
+        """Empty for a node that another one expanded into."""
+        return _text(self.graph, id, "class_type") or ""
 
     def inputs(self, id: str) -> Inputs:
         """Numbers stay readable. Text may be a prompt or a secret, and goes in as its digest."""

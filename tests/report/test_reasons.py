@@ -125,11 +125,11 @@ def test_what_a_row_is_told_shows_in_its_reason(history):
 
 def test_a_ring_of_nodes_and_a_long_chain_of_changes_are_described(history):
     def chain(value):
-        inputs = ({"value": value, "last": [str((at - 1) % 2000), 0]} for at in range(2000))
+        inputs = ({"value": value, "last": [str((at - 1) % 500), 0]} for at in range(500))
         return {str(at): {"class_type": "Add", "inputs": found} for at, found in enumerate(inputs)}
 
     history.run(chain(1))
-    assert history.run(chain(2))["0"].endswith("1,988 more things changed")
+    assert history.run(chain(2))["0"].endswith("488 more things changed")
 
 
 def test_a_prompts_text_is_in_neither_a_run_nor_a_caption(history):

@@ -1,6 +1,7 @@
 // The sidebar tab. It fetches when the server says that something changed, and only while open.
 import { api } from "../../../scripts/api.js";
 import { element, refill } from "../dom.js";
+import { Unfinished } from "../resume.js";
 import { Refusal, get } from "../server.js";
 import { t } from "../words.js";
 import { funnel, headline, memory, savedByDay, welcome } from "./figures.js";
@@ -13,6 +14,7 @@ export class Panel {
   #listening = new AbortController();
   #sections = new Map();
   #offline = element("p", { class: "encore-notice", role: "status" });
+  #unfinished = new Unfinished();
   #runs = new Runs();
   #gallery = new Gallery(() => this.refresh());
   #command;
@@ -34,6 +36,7 @@ export class Panel {
       element("h2", {}, "Encore"),
       this.#offline,
       section("notices"),
+      this.#unfinished.root,
       section("headline"),
       section("welcome"),
       section("last", t("Last run")),
@@ -76,6 +79,7 @@ export class Panel {
     this.#loading = true;
     while (this.#outdated && !this.#listening.signal.aborted) {
       this.#outdated = false;
+      this.#unfinished.refresh();
       const asked = this.#gallery.state;
       const requests = [get("stats"), get("runs", { client: api.clientId ?? "" }), get("gallery", this.#gallery.query)];
       const answers = await Promise.all(requests).catch((error) => this.#showOffline(error instanceof Refusal ? error.message : undefined));
