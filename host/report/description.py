@@ -31,7 +31,7 @@ def describe(prompt: Prompt, rows: Mapping[str, Row], earlier: Sequence[Run]) ->
         row, nearest = rows[id], found.get(id)
         cause, differs = Reason("cause.new"), []
         if row.outcome in COMPUTED:
-            cause = row.obstacle or _cause(node, nearest, nodes)
+            cause = row.obstacle or _cause(row, nearest, nodes)
             if nearest and nearest.node["parts"] and node["parts"]:
                 differs = differing_parts(nearest.node["parts"], node["parts"])
         elif nearest and not nearest.changes and row.outcome in ("held", "spared", "shared"):
@@ -39,7 +39,7 @@ def describe(prompt: Prompt, rows: Mapping[str, Row], earlier: Sequence[Run]) ->
         twin = changes.title(nodes[row.twin]) if row.twin in nodes else ""
         node["reason"] = str(row.reason(cause, twin))
         node["summary"] = row.summary(cause, twin).to_json()
-        node["details"] = [clause.to_json() for clause in row.details()]
+        node["details"] = [clause.to_json() for clause in row.details(cause)]
         node["differs"] = [_short_name(part) for part in differs]
     return [nodes[id] for id in changes.upstream_first(nodes)]
 
@@ -69,13 +69,13 @@ def _facts(prompt: Prompt, row: Row) -> dict[str, Any]:
     }
 
 
-def _cause(node: Node, nearest: Nearest | None, nodes: Nodes) -> Reason:
+def _cause(row: Row, nearest: Nearest | None, nodes: Nodes) -> Reason:
     if nearest is None:
         return Reason("cause.new")
     if nearest.changes:
-        return changes.cause(node["id"], nearest, nodes)
-    was_removed = nearest.node["outcome"] in _IN_THE_STORE and node["outcome"] != "ran"
-    return Reason("cause.removed" if was_removed else "cause.not_kept")
+        return changes.cause(row.id, nearest, nodes)
+    was_removed = nearest.node["outcome"] in _IN_THE_STORE and row.outcome != "ran"
+    return row.why_every_time or Reason("cause.removed" if was_removed else "cause.not_kept")
 
 
 def _short_name(part: str) -> str:

@@ -82,7 +82,8 @@ class Record:
         with self._publishing:
             self._is_published = True
             for row in list(self._rows.values()):
-                row.outcome = "ran" if row.outcome == "running" else row.outcome
+                if row.outcome == "running" and row.progress is None:  # an upscale tells its end
+                    row.outcome = "ran"
             run = self.describe()
             self._runtime.runs.save(run)
             self._tell_page(run["nodes"])

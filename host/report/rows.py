@@ -33,7 +33,6 @@ class Row:
     outcome: str = "skipped"  # one of `runs.STATES`
     key: str | None = None
     parts: Mapping[str, str] = field(default_factory=dict)
-    sources: Mapping[str, str] = field(default_factory=dict)  # the node behind each link
     build_seconds: float = 0
     saved_seconds: float = 0
     size: int = 0
@@ -119,15 +118,22 @@ class Row:
             return Reason("summary.shared", node=twin)
         return Reason(f"summary.{self.outcome}")
 
-    def details(self) -> list[Reason]:
-        fate = self.fate if self.outcome in COMPUTED else None
+    @property
+    def why_every_time(self) -> Reason | None:
+        """Why it runs even when nothing has changed, if it is such a node."""
+        why = self.fate.parameters.get("reason") if self.fate and self.outcome == "ran" else None
+        return why if why and why.code.startswith(("always.", "node.")) else None
+
+    def details(self, cause: Reason) -> list[Reason]:
+        is_news = self.outcome in COMPUTED and cause != self.why_every_time
+        fate = self.fate if is_news else None
         return [clause for clause in (self.resumption, fate, *self.remarks) if clause]
 
     def reason(self, cause: Reason, twin: str) -> Reason:
         """The whole story, for the command and for scripts."""
         code = "reason.ran" if self.outcome in COMPUTED else f"reason.{self.outcome}"
         first = Reason(code, cause=cause, node=twin, saved=max(self.saved_seconds, 0))
-        return Reason("reason.clauses", clauses=[first, *self.details()])
+        return Reason("reason.clauses", clauses=[first, *self.details(cause)])
 
     def _did_not_run(self, outcome: str) -> None:
         """The first explanation stands, and none replaces the news that the node did run."""

@@ -123,6 +123,12 @@ def test_what_a_row_is_told_shows_in_its_reason(history):
     assert "resumed at step 37 of 50; could not be stored: the disk is too slow" in reasons["3"]
 
 
+def test_a_node_that_runs_every_time_says_so_once(history):
+    for _ in range(2):
+        reasons = history.run(graph(), _4=lambda row: row.leave_out(Reason("always.output")))
+    assert reasons["4"] == "ran because it is an output node"
+
+
 def test_a_ring_of_nodes_and_a_long_chain_of_changes_are_described(history):
     def chain(value):
         inputs = ({"value": value, "last": [str((at - 1) % 500), 0]} for at in range(500))

@@ -1,8 +1,6 @@
 """The host's real page, in Chromium."""
 
 import contextlib
-import json
-import re
 import shutil
 import uuid
 
@@ -26,7 +24,15 @@ def open_page(playwright, server, **settings):
     if chromium is None:
         pytest.skip("NO CHROMIUM ON THE PATH, SO THE PAGE WAS NOT TESTED")
     server.json(
-        "/settings", {"Comfy.TutorialCompleted": True, "Comfy.VueNodes.Enabled": False, **settings}
+        "/settings",
+        {
+            "Comfy.TutorialCompleted": True,
+            "Comfy.VueNodes.Enabled": False,
+            # Without a GPU, drawing is most of what these tests cost.
+            "Comfy.Minimap.Visible": False,
+            "LiteGraph.Canvas.MaximumFps": 10,
+            **settings,
+        },
     )
     errors = []
 
@@ -94,25 +100,35 @@ def close_tabs(page):
 
 
 def load(page, graph, name=None):
-    """Open a prompt in a new tab. Returns the ids that the page has for the nodes."""
-    ids = {name: str(at + 1) for at, name in enumerate(graph)}
-    text = re.sub(
-        r'"(\w+)"(?=: \{"class_type|, \d\])', lambda m: f'"{ids[m[1]]}"', json.dumps(graph)
-    )
+    """Build a prompt's nodes in a new tab. Returns the ids that the page has for them."""
     name = name or uuid.uuid4().hex[:8]
-    page.evaluate("([graph, name]) => app.loadApiJson(graph, name)", [json.loads(text), name])
+    empty = {"id": str(uuid.uuid4()), "nodes": [], "links": [], "version": 0.4}
+    page.evaluate("([empty, name]) => app.loadGraphData(empty, true, true, name)", [empty, name])
     wait_for_tab(page, name)
-    page.evaluate("""() => {
-        for (const [at, node] of app.graph.nodes.entries()) {
-            node.pos = [at % 4 * 480, Math.floor(at / 4) * 560];
-            const control = node.widgets?.find((widget) => widget.value == "randomize");
-            if (control) control.value = "fixed";
-        }
-        Object.assign(app.canvas.ds, {scale: 0.55, offset: [800, 300]});
-        app.canvas.setDirty(true, true);
-        app.extensionManager.workflow.activeWorkflow.changeTracker.captureCanvasState();
-    }""")
-    return ids
+    return page.evaluate(
+        """graph => {
+            const made = {};
+            for (const [at, [name, { class_type }]] of graph.entries()) {
+                made[name] = LiteGraph.createNode(class_type);
+                made[name].pos = [at % 4 * 440, Math.floor(at / 4) * 620];
+                app.graph.add(made[name]);
+            }
+            for (const [name, { inputs }] of graph) {
+                const node = made[name];
+                for (const [input, value] of Object.entries(inputs)) {
+                    if (Array.isArray(value)) made[value[0]].connect(value[1], node, input);
+                    else node.widgets.find((widget) => widget.name == input).value = value;
+                }
+                const control = node.widgets?.find((widget) => widget.value == "randomize");
+                if (control) control.value = "fixed";
+            }
+            Object.assign(app.canvas.ds, {scale: 0.55, offset: [740, 300]});
+            app.canvas.setDirty(true, true);
+            app.extensionManager.workflow.activeWorkflow.changeTracker.captureCanvasState();
+            return Object.fromEntries(graph.map(([name]) => [name, String(made[name].id)]));
+        }""",
+        list(graph.items()),
+    )
 
 
 def set_widget(page, id, name, value):

@@ -27,7 +27,7 @@ export function addView(node) {
   // The host's own preview takes the spare height, unless the box holds a thumbnail in its place.
   const getMaxHeight = () => (kind.isFixed && !box.querySelector("img") ? kind.height : undefined);
   const getMinHeight = () => kind.height + (box.querySelector("img") ? 120 : 0);
-  const widget = node.addDOMWidget("encore_view", "encore_view", box, { serialize: false, getMinHeight, getMaxHeight, margin: 6 });
+  const widget = node.addDOMWidget("encore_view", "encore_view", box, { serialize: false, getMinHeight, getMaxHeight, margin: 6, hideOnZoom: false });
   widget.serialize = false;
   box.style.setProperty("--encore-least", `${kind.height - 12}px`);
   boxes.set(node, box);
