@@ -5,6 +5,7 @@ import time
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
+from comfy_execution.progress import get_progress_state
 from server import PromptServer
 
 from ...cache_backend import captions
@@ -13,7 +14,7 @@ from ...cache_backend.runs import Run
 from . import description, inspector
 from .changes import Node
 from .rows import Row
-from .workflow import Prompt
+from .workflow import Prompt, unmark_reruns
 
 if TYPE_CHECKING:
     from ..runtime import Runtime
@@ -91,9 +92,11 @@ class Record:
             self._runtime.announce_change()
 
     def _node_starts(self) -> None:
-        if self._is_marked:  # the host has made its keys by now
+        """The host has made its keys by now, and what it saves must not ask for a rerun again."""
+        if self._is_marked:
             self._is_marked = False
-            self._prompt.unmark_reruns()
+            unmark_reruns(self.graph)  # the copy that goes into the history
+            unmark_reruns(get_progress_state().dynprompt.get_original_prompt())  # and into images
 
     def _write_ended(self, row: Row) -> None:
         store = self._runtime.store

@@ -41,12 +41,6 @@ class Prompt:
         marked = (id for id, node in self.graph.items() if RERUN in node.get("inputs", ()))
         return {*marked, *filter(self.graph.__contains__, self._said_by_page("rerun", "").split())}
 
-    def unmark_reruns(self) -> None:
-        """Saved images hold this very graph, and must not ask for a rerun when they are opened."""
-        for node in self.graph.values():
-            if RERUN in node.get("inputs", ()):
-                node["inputs"] = {n: value for n, value in node["inputs"].items() if n != RERUN}
-
     def title(self, id: str) -> str:
         return (_text(self.graph, id, "_meta", "title") or self.class_of(id))[:_LONGEST_NAME]
 
@@ -71,6 +65,12 @@ class Prompt:
 
     def _said_by_page(self, name: str, default: Any = None) -> Any:
         return _text(self.extra_data, "encore", name) or default
+
+
+def unmark_reruns(graph: Mapping[str, Any]) -> None:
+    for node in graph.values():
+        if RERUN in node.get("inputs", ()):
+            node["inputs"] = {name: v for name, v in node["inputs"].items() if name != RERUN}
 
 
 def _text(data: Any, *path: str) -> str | None:
