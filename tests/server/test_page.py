@@ -1,4 +1,6 @@
-"""The real page, in Chromium: the canvas in both node renderers, then the panel and the settings."""
+"""The real page, in Chromium: the canvas in both renderers, then the panel and the settings."""
+
+# ruff: noqa: RUF001
 
 import itertools
 import json
@@ -287,7 +289,8 @@ def test_a_rerun_keeps_the_seed_and_stays_out_of_the_saved_image(page, server, r
         (saved,) = done["outputs"][ids["out"]]["images"]
         texts = Image.open(server.base / "output" / saved["filename"]).text
         assert json.loads(texts["prompt"])[ids["sampler"]]["inputs"]["seed"] == seed
-        assert "encore" not in texts["prompt"] and str(rolled) not in texts["workflow"]
+        assert "encore" not in texts["prompt"]
+        assert json.loads(texts["workflow"])["nodes"][4]["widgets_values"] == [seed, "randomize"]
         wait_for(lambda: widget_value(page, ids["sampler"], "seed") == rolled)
 
     choose_from_menu(page, ids["loose"], "Run this node")

@@ -63,7 +63,8 @@ def open_panel(page):
         const started = performance.now();
         document.querySelector(".encore-tab-button").click();
         const find = () => document.querySelector("[data-section]:not([hidden])");
-        while (!find() && performance.now() - started < 60_000) await new Promise((go) => setTimeout(go));
+        const isLate = () => performance.now() - started > 60_000;
+        while (!find() && !isLate()) await new Promise((go) => setTimeout(go));
         return (performance.now() - started) / 1000;
     }""")
 
