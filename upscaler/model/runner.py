@@ -107,7 +107,6 @@ class Runner:
         self._reserve(len(windows), *windows[0].shape[:2])
         images = torch.from_numpy(to_floats(windows)).to(self.device.where).permute(0, 3, 1, 2)
         results = list(run_on_any(self._forward, self.model, images, margins))
-        self._paths_taken.add(self._network(self.precision).path)
         # This is the one point at which a batch waits for the GPU.
         sums = torch.stack([result.sum(dtype=torch.float32) for result in results]).tolist()
         for at in (at for at, total in enumerate(sums) if math.isnan(total)):
@@ -117,7 +116,9 @@ class Runner:
     def _forward(self, images: Tensor, margins: Margins, *, plainly: bool = False) -> Tensor:
         network = self._network(self.precision)
         try:
-            return (network.plainly if plainly else network)(images, margins)
+            result = (network.plainly if plainly else network)(images, margins)
+            self._paths_taken.add(network.path)
+            return result
         except RuntimeError as error:
             if self.device.is_out_of_memory(error) or network is self._networks.get("fp32"):
                 raise
