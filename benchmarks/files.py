@@ -21,7 +21,7 @@ from encore_cache.upscaler.cached.engine import Engine
 from encore_cache.upscaler.cached.job import Job
 from encore_cache.upscaler.cached.request import Request
 from encore_cache.upscaler.cached.to_files import FileProduct
-from encore_cache.upscaler.files.formats import Profile
+from encore_cache.upscaler.files.formats import FileOptions
 from encore_cache.upscaler.files.metadata.bundle import Size
 from encore_cache.upscaler.files.write.destinations import NamedFile, NumberedFiles
 from encore_cache.upscaler.model.device import Device
@@ -103,7 +103,9 @@ def encode(folder: Path) -> None:
     for (name, frames), (format, options) in itertools.product(cases.items(), pillows.items()):
 
         def ours() -> None:
-            product = FileProduct(frames.shape, Profile(format), NumberedFiles(folder, "a", 1, ""))
+            product = FileProduct(
+                frames.shape, FileOptions(format), NumberedFiles(folder, "a", 1, "")
+            )
             product.make((Piece(at, 0, 0, frame) for at, frame in enumerate(frames)), len)()
             sizes[0] = product.sizes[-1]
 
@@ -182,7 +184,8 @@ def hit(folder: Path) -> None:
     def serve() -> None:
         job = Job(Engine(model, Device.named("cpu"), Options(scale=3), store), frames)
         Request(
-            job, FileProduct(job.shape, Profile("png"), NamedFile(folder / f"{time.time()}.png"))
+            job,
+            FileProduct(job.shape, FileOptions("png"), NamedFile(folder / f"{time.time()}.png")),
         ).run()
 
     header("compact, 960x640 x3 to PNG", "miss", "hit")

@@ -30,7 +30,7 @@ from encore_cache.upscaler.cached.request import Request
 from encore_cache.upscaler.cached.to_array import ArrayProduct
 from encore_cache.upscaler.cached.to_files import FileProduct
 from encore_cache.upscaler.fast import compiler
-from encore_cache.upscaler.files.formats import Profile
+from encore_cache.upscaler.files.formats import FileOptions
 from encore_cache.upscaler.files.write.destinations import NamedFile
 from encore_cache.upscaler.model.device import Device
 from encore_cache.upscaler.options import Options
@@ -93,7 +93,7 @@ class Bench:
         job = Job(Engine(self.case.model, self.device, Options(**options), self.store), frames)
         file = NamedFile(self.folder / "encore.png", overwrite=True)
         product = (
-            FileProduct(job.shape, Profile("png"), file) if to_file else ArrayProduct(job, "f")
+            FileProduct(job.shape, FileOptions("png"), file) if to_file else ArrayProduct(job, "f")
         )
         request = Request(job, product)
         outcome = request.run()

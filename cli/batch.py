@@ -1,9 +1,8 @@
 """Running the stages side by side: one file is read and one is written while the model runs."""
 
-import contextlib
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
@@ -69,10 +68,11 @@ class Batch:
 
     def _read(self, item: Input) -> Result | Decoded:
         ahead, self._ahead = self._ahead, None
-        if ahead is not None:
-            with contextlib.suppress(TooLargeToReadAhead):
-                return ahead.result()
+        if ahead is not None and not isinstance(ahead.exception(), TooLargeToReadAhead):
+            return ahead.result()
         self._start_writing()
+        if ahead is not None:
+            wait(self._writing)  # until then, the last photo's pixels are still in memory
         return self._stages.read(item)
 
     def _start_writing(self) -> None:

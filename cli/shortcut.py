@@ -9,7 +9,7 @@ from ..cache_backend.store import Hit, Store
 from ..upscaler.cached.names import Names
 from ..upscaler.cached.outcome import Outcome
 from ..upscaler.cached.to_files import FileProduct
-from ..upscaler.files.formats import Profile
+from ..upscaler.files.formats import FileOptions
 from ..upscaler.options import REVISION, Options
 from ..upscaler.pixels import Shape
 
@@ -29,13 +29,15 @@ _LIBRARIES = (
 
 
 class Shortcuts:
-    def __init__(self, store: Store, options: Options, profile: Profile, device: str) -> None:
+    def __init__(
+        self, store: Store, options: Options, file_options: FileOptions, device: str
+    ) -> None:
         self._store = store
         self._usable = options.cache == "use" and not store.settings.audit
         self._request = digest_json(
             [
                 dataclasses.asdict(dataclasses.replace(options, cache="use")),
-                profile.key_parts(),
+                file_options.key_parts(),
                 device,
                 REVISION,
                 READER_REVISION,

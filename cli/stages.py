@@ -16,7 +16,7 @@ from ..cache_backend.store import Store
 from ..upscaler.cached.names import Names
 from ..upscaler.cached.outcome import Outcome
 from ..upscaler.cached.to_files import FileProduct
-from ..upscaler.files.formats import Profile
+from ..upscaler.files.formats import FileOptions
 from ..upscaler.files.read.opening import open_image
 from ..upscaler.options import Options, UpscaleError
 from ..upscaler.pixels import Frames, Shape
@@ -45,7 +45,7 @@ class Task:
     model: Path
     device: str
     options: Options
-    profile: Profile
+    file_options: FileOptions
     strip: bool
     keep_location: bool
 
@@ -70,7 +70,7 @@ class Stages:
         self._store = store
         self._task = task
         self._targets = targets
-        self._shortcuts = Shortcuts(store, task.options, task.profile, task.device)
+        self._shortcuts = Shortcuts(store, task.options, task.file_options, task.device)
         try:
             self._model_digest = digest_file(task.model)
         except OSError as error:
@@ -80,28 +80,30 @@ class Stages:
 
     def read(self, item: Input, *, ahead: bool = False) -> Result | Decoded:
         """A result if the store has it, else the pixels."""
-        task, profile = self._task, self._task.profile
+        task, file_options = self._task, self._task.file_options
         if not item.is_meant_as_image:
             with open_image(item.path):  # before a video that lies in the folder is read to its end
                 pass
         digests = digest_file(item.path), self._model_digest
         names = Names(os.path.abspath(item.path), os.path.abspath(task.model))
-        with open_image(item.path) as source:
+        with open_image(item.path) as picture:
             destination = self._targets.claim(item)
-            metadata, size = source.metadata, source.upright_size
+            metadata, size = picture.metadata, picture.upright_size
 
-            def product_for(shape: Shape, profile: Profile = profile) -> FileProduct:
+            def product_for(shape: Shape, file_options: FileOptions = file_options) -> FileProduct:
                 if task.strip:
-                    return FileProduct(shape, profile, destination)
+                    return FileProduct(shape, file_options, destination)
                 kept = metadata.for_result(size, shape[2:0:-1], keep_location=task.keep_location)
-                return FileProduct(shape, profile, destination, kept)
+                return FileProduct(shape, file_options, destination, kept)
 
             if outcome := self._shortcuts.deliver(digests, names, product_for):
                 return Result(destination.path, outcome)
             if ahead and size[0] * size[1] > _MOST_PIXELS_AHEAD:
                 raise TooLargeToReadAhead
-            frames = source.frames()
-        own = dataclasses.replace(profile, source_depth=8 * frames.itemsize, colour=source.colour)
+            frames = picture.frames()
+        own = dataclasses.replace(
+            file_options, source_depth=8 * frames.itemsize, colour=picture.colour
+        )
         unchanged = digest_file(item.path) == digests[0]
         return Decoded(
             frames, names, digests if unchanged else None, lambda shape: product_for(shape, own)

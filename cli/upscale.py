@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..upscaler.files.formats import Profile
+from ..upscaler.files.formats import FileOptions
 from ..upscaler.model.starter import STARTER_MODEL
 from ..upscaler.options import Options, UpscaleError
 from .console import say
@@ -36,8 +36,8 @@ def run(args: argparse.Namespace) -> int:
             format=args.format,
             overwrite=args.overwrite,
         )
-        profile = Profile(targets.format, args.quality)
-        task = Task(model, args.device, options, profile, args.strip, args.keep_location)
+        file_options = FileOptions(targets.format, args.quality)
+        task = Task(model, args.device, options, file_options, args.strip, args.keep_location)
         batch = Batch(Stages(store, task, targets))
         batch.run(targets.inputs)
         if options.cache != "off":

@@ -13,7 +13,7 @@ from comfy.cli_args import args
 
 from ..upscaler.cached.request import Request
 from ..upscaler.cached.to_files import FileProduct
-from ..upscaler.files.formats import FORMATS, Profile
+from ..upscaler.files.formats import FORMATS, FileOptions
 from ..upscaler.files.metadata.bundle import Metadata
 from ..upscaler.files.write.destinations import NumberedFiles
 from ..upscaler.files.write.staging import remove_abandoned
@@ -31,7 +31,7 @@ def to_files(
     model: Any,
     image: torch.Tensor,
     options: Options,
-    profile: Profile,
+    file_options: FileOptions,
     prefix: str,
     hidden: Any,
 ) -> tuple[list[Path], dict[str, Any]]:
@@ -44,9 +44,11 @@ def to_files(
         prefix, folder_paths.get_output_directory(), width, height
     )
     remove_abandoned(Path(folder))
-    destination = NumberedFiles(Path(folder), stem, counter, FORMATS[profile.format].suffixes[0])
-    text = _workflow_text(hidden) if profile.format in _WITH_WORKFLOW else {}
-    product = FileProduct(job.shape, profile, destination, Metadata(text=text))
+    destination = NumberedFiles(
+        Path(folder), stem, counter, FORMATS[file_options.format].suffixes[0]
+    )
+    text = _workflow_text(hidden) if file_options.format in _WITH_WORKFLOW else {}
+    product = FileProduct(job.shape, file_options, destination, Metadata(text=text))
     request = run_job(runtime, job, product, hidden)
     paths = product.paths
     images = [{"filename": path.name, "subfolder": subfolder, "type": "output"} for path in paths]

@@ -5,7 +5,7 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..host import saving
-from ..upscaler.files.formats import DEFAULT_QUALITY, FORMATS, Profile
+from ..upscaler.files.formats import DEFAULT_QUALITY, FORMATS, FileOptions
 from ..upscaler.masks import with_mask
 from ..upscaler.options import Options
 from . import sockets
@@ -65,13 +65,13 @@ class EncoreUpscaleToFile(sockets.UpscaleNode):
         mask: Any = None,
         **options: Any,
     ) -> io.NodeOutput:
-        profile = Profile(format, quality, source_depth=16 if format == "tiff" else 8)
+        file_options = FileOptions(format, quality, source_depth=16 if format == "tiff" else 8)
         paths, ui = saving.to_files(
             cls.runtime,
             upscale_model,
             with_mask(image, mask),
             Options(**options),
-            profile,
+            file_options,
             filename_prefix,
             cls.hidden,
         )

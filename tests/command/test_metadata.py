@@ -6,6 +6,11 @@ import numpy as np
 import pillow_heif
 import pytest
 import tifffile
+from encore_cache.upscaler.files.formats import FileOptions
+from encore_cache.upscaler.files.metadata.bundle import Metadata
+from encore_cache.upscaler.files.metadata.exif import Exif
+from encore_cache.upscaler.files.write.assembly import CODECS
+from encore_cache.upscaler.files.write.codec import Summary
 from PIL import ExifTags, Image, ImageCms
 from PIL.PngImagePlugin import PngInfo
 from support.images import pixels, png_chunks, png_of
@@ -231,3 +236,17 @@ def test_a_cameras_adobe_rgb_gets_its_profile(copy):
     Image.new("RGB", (16, 16), (100, 150, 100)).save("in.jpg", exif=exif, quality=100)
     copy("in.jpg", "-o", "out.png")
     assert np.abs(as_shown("out.png") - np.array([66, 151, 97])).max() <= 3
+
+
+def test_any_changed_byte_of_the_tags_still_gives_a_file_of_each_format():
+    chance, block, packet = np.random.default_rng(0), camera_tags(), (XMP % "").encode()
+    for _ in range(300):
+        changed = [bytearray(block), bytearray(packet)]
+        for data in changed:
+            data[chance.integers(len(data))] = chance.choice([0, 1, 5, 11, 12, 16, 65, 128, 255])
+        metadata = Metadata(Exif.parse(bytes(changed[0])), bytes(changed[1]))
+        metadata = metadata.for_result((90, 60), (1, 1), keep_location=True)
+        for format, kind in CODECS.items():
+            codec = kind((1, 1, 1, 3), FileOptions(format))
+            head, _ = codec.enclose([Summary(1)])
+            assert codec.add_metadata(head, metadata, 1)[0].startswith(codec.signatures)

@@ -24,9 +24,9 @@ from support.material import photo, psnr, shared
 
 
 def read(path):
-    with open_image(Path(path)) as source:
-        frame = source.frames()[0]
-        assert frame.shape[1::-1] == source.upright_size
+    with open_image(Path(path)) as picture:
+        frame = picture.frames()[0]
+        assert frame.shape[1::-1] == picture.upright_size
         return frame
 
 
@@ -308,10 +308,10 @@ def test_any_changed_byte_gives_an_image_or_one_sentence(samples, tmp_path):
             data[chance.integers(min(len(data), 400))] = chance.integers(256)
             (tmp_path / "image").write_bytes(data)
             try:
-                with open_image(tmp_path / "image") as source:
-                    source.metadata.for_result(source.size, (9, 9), keep_location=False)
-                    source.colour.profile(grey=False)
-                    assert max(source.size) > 5000 or source.frames().ndim == 4
+                with open_image(tmp_path / "image") as picture:
+                    picture.metadata.for_result(picture.size, (9, 9), keep_location=False)
+                    picture.colour.profile(grey=False)
+                    assert max(picture.size) > 5000 or picture.frames().ndim == 4
             except UpscaleError as error:
                 assert "\n" not in str(error)
                 refused += 1

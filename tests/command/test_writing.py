@@ -10,7 +10,7 @@ import hypothesis
 import numpy as np
 import pytest
 from encore_cache.upscaler.cached.to_files import FileProduct
-from encore_cache.upscaler.files.formats import Profile
+from encore_cache.upscaler.files.formats import FileOptions
 from encore_cache.upscaler.files.metadata.bundle import Metadata
 from encore_cache.upscaler.files.write import codec, encoder, png, staging, tiff
 from encore_cache.upscaler.files.write.assembly import seal_of
@@ -29,8 +29,8 @@ def pieces(frames, tile):
                 yield Piece(number, top, left, frame[top : top + tile, left : left + tile])
 
 
-def write(frames, profile, destination, tile=10**6, metadata=None):
-    product = FileProduct(frames.shape, profile, destination, metadata)
+def write(frames, file_options, destination, tile=10**6, metadata=None):
+    product = FileProduct(frames.shape, file_options, destination, metadata)
     product.make(pieces(frames, tile), len)()
     return product.paths
 
@@ -48,15 +48,15 @@ shapes = st.tuples(st.integers(1, 3), st.integers(1, 170), st.integers(1, 40), s
 def test_lossless_files_hold_every_bit_however_they_are_cut(
     tmp_path_factory, shape, tile, format, depth
 ):
-    frames, profile = noise(*shape), Profile(format, source_depth=depth)
+    frames, file_options = noise(*shape), FileOptions(format, source_depth=depth)
     destination = NumberedFiles(tmp_path_factory.mktemp("out"), "a", 1, "")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(codec, "_STRIP_BYTES", 700)
         patch.setattr(encoder, "_SMALL_JOB_BYTES", 2000)
         patch.setattr(encoder, "_LARGE_FRAME_BYTES", 5000)
         patch.setattr(encoder, "_SPOOL_IN_MEMORY_BYTES", 5000)
-        paths = write(frames, profile, destination, tile)
-        (whole,) = write(frames[:1], profile, NumberedFiles(destination.folder, "b", 1, ""))
+        paths = write(frames, file_options, destination, tile)
+        (whole,) = write(frames[:1], file_options, NumberedFiles(destination.folder, "b", 1, ""))
     assert whole.read_bytes() == paths[0].read_bytes()
     for path, frame in zip(paths, frames, strict=True):
         assert np.array_equal(pixels(path), frame if depth == 16 else np.rint(frame / 257))
@@ -68,7 +68,7 @@ def test_a_jpeg_of_strips_is_the_jpeg_of_the_whole(tmp_path_factory, shape, tile
     destination = NamedFile(tmp_path_factory.getbasetemp() / "strips.jpg")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(codec, "_STRIP_BYTES", 700)
-        write(frames * 257, Profile("jpeg", quality), destination, tile)
+        write(frames * 257, FileOptions("jpeg", quality), destination, tile)
     whole, frame = io.BytesIO(), frames[0].astype("u1")
     image = Image.fromarray(frame if shape[3] > 2 else frame[..., 0])
     image.save(whole, "JPEG", quality=quality, subsampling=0 if quality > 90 else 2)
@@ -78,14 +78,14 @@ def test_a_jpeg_of_strips_is_the_jpeg_of_the_whole(tmp_path_factory, shape, tile
 @pytest.mark.parametrize("kind", ["photo", "pattern"])
 def test_a_png_is_about_as_small_as_save_images(tmp_path, kind):
     image = photo(600, 400) if kind == "photo" else np.tile(photo(40, 400), (1, 15, 1))
-    (path,) = write(image[None] * np.uint16(257), Profile("png"), NamedFile(tmp_path / "a.png"))
+    (path,) = write(image[None] * np.uint16(257), FileOptions("png"), NamedFile(tmp_path / "a.png"))
     Image.fromarray(image).save(tmp_path / "stock.png", compress_level=4)
     assert path.stat().st_size < 1.25 * (tmp_path / "stock.png").stat().st_size
 
 
 def test_the_widest_jpeg(tmp_path):
     frames = np.full((1, 40, 65500, 1), 100 * 257, "u2")
-    assert (pixels(*write(frames, Profile("jpeg"), NamedFile(tmp_path / "a.jpg"))) == 100).all()
+    assert (pixels(*write(frames, FileOptions("jpeg"), NamedFile(tmp_path / "a.jpg"))) == 100).all()
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
@@ -93,7 +93,9 @@ def test_the_widest_jpeg(tmp_path):
 def test_text_leaves_a_webps_picture_as_it_is(tmp_path, size, channels):
     frames, files = noise(1, *size, channels), []
     for text in ({}, {"prompt": "{}", "workflow": "x" * 70_001}):
-        (path,) = write(frames, Profile("webp"), NamedFile(tmp_path / "a"), 99, Metadata(text=text))
+        (path,) = write(
+            frames, FileOptions("webp"), NamedFile(tmp_path / "a"), 99, Metadata(text=text)
+        )
         files.append(data := path.read_bytes())
         assert int.from_bytes(data[4:8], "little") == len(data) - 8
     plain, with_text = (Image.open(io.BytesIO(data)) for data in files)
@@ -106,7 +108,7 @@ def test_text_leaves_a_webps_picture_as_it_is(tmp_path, size, channels):
 @pytest.mark.parametrize("format", ["png", "tiff"])
 def test_sixteen_bits_pass_through_the_command(copy, format, channels):
     frames = noise(1, 20, 30, channels) | 1
-    write(frames, Profile(format, source_depth=16), NamedFile(Path("deep")))
+    write(frames, FileOptions(format, source_depth=16), NamedFile(Path("deep")))
     copy("deep", "-o", f"out.{format}")
     assert np.array_equal(pixels(f"out.{format}"), frames[0])
 
@@ -136,7 +138,7 @@ def test_strips_and_frames_are_encoded_at_the_same_time(tmp_path, monkeypatch, s
 
     monkeypatch.setattr(encoder, "_WORKERS", 2)
     monkeypatch.setattr(png.Png, "encode", meet)
-    paths = write(noise(*shape), Profile("png"), NumberedFiles(tmp_path, "a", 1, ".png"))
+    paths = write(noise(*shape), FileOptions("png"), NumberedFiles(tmp_path, "a", 1, ".png"))
     assert len(paths) == shape[0]
 
 
@@ -146,7 +148,7 @@ def test_an_encoders_failure_stops_the_job_and_leaves_nothing(tmp_path, monkeypa
 
     monkeypatch.setattr(png.Png, "encode", fail)
     with pytest.raises(OSError, match="No space"):
-        write(noise(1, 1000, 400, 3), Profile("png"), NamedFile(tmp_path / "a.png"), 100)
+        write(noise(1, 1000, 400, 3), FileOptions("png"), NamedFile(tmp_path / "a.png"), 100)
     assert not os.listdir(tmp_path)
     assert not [thread for thread in threading.enumerate() if "encore-encode" in thread.name]
 
@@ -154,7 +156,7 @@ def test_an_encoders_failure_stops_the_job_and_leaves_nothing(tmp_path, monkeypa
 @pytest.mark.parametrize("format", ["png", "jpeg", "webp", "tiff"])
 def test_any_edit_breaks_the_seal(tmp_path, format):
     (path,) = write(
-        photo(40, 30)[None] * np.uint16(257), Profile(format), NamedFile(tmp_path / "a")
+        photo(40, 30)[None] * np.uint16(257), FileOptions(format), NamedFile(tmp_path / "a")
     )
     data = path.read_bytes()
     assert seal_of(path)
@@ -171,7 +173,7 @@ def test_numbered_files_pass_over_names_that_appear_meanwhile(tmp_path, monkeypa
     if not has_links:
         monkeypatch.setattr(os, "link", no_link)
     frames = noise(2, 4, 4, 3)
-    product = FileProduct(frames.shape, Profile("png"), NumberedFiles(tmp_path, "a", 1, ".png"))
+    product = FileProduct(frames.shape, FileOptions("png"), NumberedFiles(tmp_path, "a", 1, ".png"))
     finish = product.make(pieces(frames, 4), len)
     for number in (1, 3):
         (tmp_path / f"a_0000{number}_.png").write_text("another worker's")

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...cache_backend.entries import Bytes, DamagedError, Manifest
 from ...cache_backend.store import Read
-from ..files.formats import Profile
+from ..files.formats import FileOptions
 from ..files.metadata.bundle import Metadata
 from ..files.write.assembly import CODECS, assemble
 from ..files.write.destinations import Destination
@@ -30,16 +30,16 @@ class FileProduct:
     def __init__(
         self,
         shape: Shape,
-        profile: Profile,
+        file_options: FileOptions,
         destination: Destination,
         metadata: Metadata | None = None,
     ) -> None:
-        profile.check(shape, destination.folder)
-        self.key_parts: Mapping[str, str] = profile.key_parts()
+        file_options.check(shape, destination.folder)
+        self.key_parts: Mapping[str, str] = file_options.key_parts()
         self.paths: list[Path] = []  # of the files, once they are delivered
         self.sizes: list[int] = []  # in bytes
         self._shape = shape
-        self._codec = CODECS[profile.format](shape, profile)
+        self._codec = CODECS[file_options.format](shape, file_options)
         self._destination = destination
         self._metadata = metadata or Metadata()
 

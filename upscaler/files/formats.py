@@ -34,7 +34,7 @@ FORMATS = {
 
 
 @dataclass(frozen=True)
-class Profile:
+class FileOptions:
     """Everything but the pixels that decides the stored bytes of a file."""
 
     format: str

@@ -21,6 +21,8 @@ _OUTDATED_NAMESPACES = re.compile(
     r"|ns\.google\.com/photos/1\.0/(container|camera|depthmap|image)/"
 )
 
+_MOST_BYTES = 8_000_000  # parsed, a packet takes tens of times its size
+
 _Property = minidom.Element | minidom.Attr
 
 
@@ -90,7 +92,7 @@ def _parse(packet: bytes) -> minidom.Document | None:
 
     A document type, whose entities could expand without end, is an error in that place.
     """
-    if not packet:
+    if not 0 < len(packet) <= _MOST_BYTES:
         return None
     inner = re.sub(rb"\A(\xef\xbb\xbf)?\s*(<\?xml\s[^>]*>)?", b"", packet.strip(b"\0"))
     try:

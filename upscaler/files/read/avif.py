@@ -10,27 +10,27 @@ from PIL import features
 
 from ..metadata.colour import Colour
 from . import pillow
-from .source import Samples, Source, UnsupportedError, widen
+from .picture import Picture, Samples, UnsupportedError, widen
 
 _AGREEMENT = 3  # of 255, on average; the two decoders spread subsampled colour differently
 
 
-def read(file: IO[bytes]) -> Source:
+def read(file: IO[bytes]) -> Picture:
     if "avif" not in features.get_supported_modules():
         raise UnsupportedError("an AVIF file", "Pillow reads those from version 11.3 on")
     data = file.read()
-    source = pillow.read(io.BytesIO(data), ("AVIF",))
+    picture = pillow.read(io.BytesIO(data), ("AVIF",))
     with av.open(io.BytesIO(data), "r", format="mov") as container:
         context = container.streams.video[0].codec_context
         tagged = Colour.of_cicp(context.color_primaries, context.color_trc)
         bits = context.format.components[0].bits if context.format else 8
 
     def decode() -> Samples:
-        samples = source.decode()
+        samples = picture.decode()
         return _deepened(samples, data, bits) if bits > 8 else samples
 
-    colour = source.colour if source.colour.icc else tagged
-    return dataclasses.replace(source, decode=decode, colour=colour)
+    colour = picture.colour if picture.colour.icc else tagged
+    return dataclasses.replace(picture, decode=decode, colour=colour)
 
 
 def _deepened(samples: Samples, data: bytes, bits: int) -> Samples:

@@ -8,10 +8,10 @@ from ..metadata.bundle import Metadata
 from ..metadata.colour import Colour
 from ..metadata.exif import Exif
 from .extra import optional_library
-from .source import Samples, Source, unpremultiply, widen
+from .picture import Picture, Samples, unpremultiply, widen
 
 
-def read(file: IO[bytes]) -> Source:
+def read(file: IO[bytes]) -> Picture:
     """The file's primary image. The others are a burst's other shots, or depth maps."""
     library = optional_library("pillow_heif", "HEIC")
     image = library.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)
@@ -30,4 +30,4 @@ def read(file: IO[bytes]) -> Source:
         return samples
 
     metadata = Metadata(Exif.parse(info.get("exif") or b""), info.get("xmp") or b"")
-    return Source(image.size, decode, metadata, colour, is_upright=True)
+    return Picture(image.size, decode, metadata, colour, is_upright=True)

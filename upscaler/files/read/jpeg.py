@@ -10,14 +10,14 @@ from ..metadata.bundle import Metadata
 from ..metadata.colour import Colour
 from ..write.jpeg import APP0, APP1, APP15, END, SCAN, START, XMP_PREFIX, segment, segments
 from . import pillow
-from .source import DamagedFileError, Samples, Source, UnsupportedError
+from .picture import DamagedFileError, Picture, Samples, UnsupportedError
 
 _JFIF_INCHES = {1: 1.0, 2: 2.54}
 _LOSSLESS_OR_LAYERED = {0xC3, 0xC5, 0xC6, 0xC7, 0xCB, 0xCD, 0xCE, 0xCF}
 _FRAMES = {0xC0, 0xC1, 0xC2, 0xC9, 0xCA, *_LOSSLESS_OR_LAYERED}
 
 
-def read(file: IO[bytes]) -> Source:
+def read(file: IO[bytes]) -> Picture:
     data = file.read()
     header = [(marker, contents) for marker, contents, _ in segments(data)]
     for marker, contents in header:
@@ -45,7 +45,7 @@ def read(file: IO[bytes]) -> Source:
 
     # EXIF's figure comes first, as in Photoshop. JFIF's is often a library's default.
     metadata = Metadata(tags, application_data(XMP_PREFIX), tags.dpi or dpi)
-    return Source(image.size, decode, metadata, colour)
+    return Picture(image.size, decode, metadata, colour)
 
 
 def check_scans(data: bytes) -> None:

@@ -13,7 +13,7 @@ from ..metadata.colour import Colour
 from ..metadata.exif import Exif
 from . import jpeg
 from .extra import optional_library
-from .source import DamagedFileError, Source, UnsupportedError, animation_error
+from .picture import DamagedFileError, Picture, UnsupportedError, animation_error
 
 _BARE, _CONTAINER = SIGNATURES = (b"\xff\x0a", b"\0\0\0\x0cJXL \r\n\x87\n")
 _MOST_METADATA_BYTES = 16_000_000
@@ -31,7 +31,7 @@ class _Bits:
         return value
 
 
-def read(file: IO[bytes]) -> Source:
+def read(file: IO[bytes]) -> Picture:
     """The decoder cannot read a header alone, so the image is decoded at once."""
     packed = file.read()
     _check_header(_Bits(_codestream(packed)))
@@ -55,7 +55,7 @@ def read(file: IO[bytes]) -> Source:
         block = block[4 + int.from_bytes(block[:4], "big") :]
     tags = Exif.parse(block)
     metadata, colour = Metadata(tags, contents.get(b"xml ", b"")), Colour(bytes(profile))
-    return Source((info.width, info.height), samples.copy, metadata, colour, is_upright=True)
+    return Picture((info.width, info.height), samples.copy, metadata, colour, is_upright=True)
 
 
 def _box(kind: bytes, data: bytes) -> tuple[bytes, bytes]:

@@ -12,7 +12,7 @@ from ..metadata import ifd
 from ..write.jpeg import Jpeg
 from ..write.png import Png
 from . import heic, jpeg, jxl, pillow, png, tiff
-from .source import DamagedFileError, Source, UnsupportedError
+from .picture import DamagedFileError, Picture, UnsupportedError
 
 _READABLE = "PNG, JPEG, WebP, TIFF, GIF, AVIF, BMP, TGA, HEIC, JPEG XL"
 _HEIC_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx"}
@@ -23,21 +23,21 @@ _SIGNATURE_BYTES = 256
 
 
 @contextlib.contextmanager
-def open_image(path: Path) -> Iterator[Source]:
+def open_image(path: Path) -> Iterator[Picture]:
     """Reads the header. Whatever a decoder raises, now or later, becomes one sentence."""
     with open(path, "rb") as file:
         if path.suffix.lower() in _CAMERA_RAW:
             raise NotAnImageError("It is a camera's raw file; develop it first.")
         with _plain_errors():
-            source = _read(file)
-        if not all(source.size):
+            picture = _read(file)
+        if not all(picture.size):
             raise DamagedFileError("it has no pixels")
-        check_input_size(*source.size)
-        decode = _plain_errors()(source.decode)
-        yield Source(source.size, decode, source.metadata, source.colour, source.is_upright)
+        check_input_size(*picture.size)
+        decode = _plain_errors()(picture.decode)
+        yield Picture(picture.size, decode, picture.metadata, picture.colour, picture.is_upright)
 
 
-def _read(file: IO[bytes]) -> Source:
+def _read(file: IO[bytes]) -> Picture:
     start = file.read(_SIGNATURE_BYTES)
     file.seek(0)
     box = start[: int.from_bytes(start[:4], "big")] if start.startswith(b"ftyp", 4) else b""

@@ -11,7 +11,7 @@ from ..metadata import icc
 from ..metadata.bundle import Metadata
 from ..metadata.colour import Colour
 from ..metadata.exif import Exif
-from .source import Samples, Source, animation_error
+from .picture import Picture, Samples, animation_error
 
 FORMATS = ("WEBP", "GIF", "BMP", "TGA")
 _BLOCK_PIXELS = 1_000_000
@@ -19,14 +19,14 @@ _BLOCK_PIXELS = 1_000_000
 Image.MAX_IMAGE_PIXELS = None  # Encore has a limit of its own; ComfyUI never imports this file
 
 
-def read(file: IO[bytes], formats: tuple[str, ...] = FORMATS) -> Source:
+def read(file: IO[bytes], formats: tuple[str, ...] = FORMATS) -> Picture:
     image = Image.open(file, formats=formats)
     if getattr(image, "is_animated", False):
         raise animation_error()
     info = image.info
     dpi = info.get("dpi") if all(info.get("dpi", ())) else None
     metadata = Metadata(Exif.parse(info.get("exif") or b""), info.get("xmp") or b"", dpi)
-    return Source(
+    return Picture(
         image.size, lambda: samples(image), metadata, Colour(info.get("icc_profile", b""))
     )
 

@@ -16,7 +16,7 @@ from ..metadata.exif import Exif
 from ..metadata.ifd import read_at
 from ..write.png import METRES_PER_INCH, SIGNATURE, XMP_KEYWORD
 from . import pillow
-from .source import DamagedFileError, Samples, Source, animation_error
+from .picture import DamagedFileError, Picture, Samples, animation_error
 
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _CHANNELS = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
@@ -39,7 +39,7 @@ class _Chunk(NamedTuple):
         return read_at(file, self.start - 8, self.size + 12)
 
 
-def read(file: IO[bytes]) -> Source:
+def read(file: IO[bytes]) -> Picture:
     chunks = list(_chunks(file))
     tags = {chunk.kind: chunk.contents(file) for chunk in chunks if chunk.kind in _TAG_CHUNKS}
     if int.from_bytes(tags.get(b"acTL", b"")[:4], "big") > 1:
@@ -65,7 +65,7 @@ def read(file: IO[bytes]) -> Source:
             return _with_clear_colour(samples, clear, depth)
         return samples
 
-    return Source((width, height), decode, metadata, _colour(tags))
+    return Picture((width, height), decode, metadata, _colour(tags))
 
 
 def _chunks(file: IO[bytes]) -> Iterator[_Chunk]:

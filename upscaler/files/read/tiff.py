@@ -15,7 +15,7 @@ from ..metadata.exif import Exif
 from ..metadata.ifd import Entries, Layout, number
 from ..write.jpeg import END, START
 from . import jpeg, pillow, tiff_samples
-from .source import Samples, Source, UnsupportedError
+from .picture import Picture, Samples, UnsupportedError
 
 _WANTED = {*range(tags.SUBFILE_TYPE, tags.JPEG_TABLES + 1), tags.XMP, tags.ICC, tags.DNG_VERSION}
 _PREVIEW_OR_MASK = 0b101  # bits of SUBFILE_TYPE
@@ -25,7 +25,7 @@ _SAMPLE_FORMATS = {2: "signed", 3: "floating-point", 5: "complex", 6: "complex"}
 _COMPRESSIONS_BY_PILLOW = (2, 3, 4, tags.JPEG)
 
 
-def read(file: IO[bytes]) -> Source:
+def read(file: IO[bytes]) -> Picture:
     layout, first = ifd.read_header(file)
     index, offset, entries = _picture(file, layout, first)
     if kind := _SAMPLE_FORMATS.get(number(entries, tags.SAMPLE_FORMAT, 1)):
@@ -42,11 +42,11 @@ def read(file: IO[bytes]) -> Source:
     colour = Colour(profile if icc.space(profile) in (icc.GREY, icc.RGB) else b"")
     size = number(entries, tags.WIDTH, 0), number(entries, tags.HEIGHT, 0)
     if tiff_samples.can_read(entries):
-        return Source(
+        return Picture(
             size, lambda: tiff_samples.decode(file, layout, entries, profile), metadata, colour
         )
-    source = Source(size, lambda: _by_pillow(file, index, entries, profile), metadata, colour)
-    return dataclasses.replace(source, size=source.upright_size, is_upright=True)
+    picture = Picture(size, lambda: _by_pillow(file, index, entries, profile), metadata, colour)
+    return dataclasses.replace(picture, size=picture.upright_size, is_upright=True)
 
 
 def _picture(file: IO[bytes], layout: Layout, offset: int) -> tuple[int, int, Entries]:

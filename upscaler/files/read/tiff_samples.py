@@ -19,7 +19,7 @@ from ..metadata import tiff_tags as tags
 from ..metadata.ifd import Entries, Entry, Layout, number
 from ..write.tiff import build_head
 from . import pillow
-from .source import DamagedFileError, Samples, UnsupportedError, unpremultiply
+from .picture import DamagedFileError, Samples, UnsupportedError, unpremultiply
 
 _INFLATERS: dict[int, Callable[[], Any]] = {
     tags.DEFLATE: zlib.decompressobj,

@@ -1,7 +1,7 @@
 """What each written format provides.
 
 A file is a head, a body and an ending. The head and the body follow from the pixels and the
-profile alone, and are what the store keeps. Metadata and the ending are added at each delivery.
+options alone, and are what the store keeps. Metadata and the ending are added at each delivery.
 """
 
 import zlib
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from ...pixels import Shape
-from ..formats import Profile
+from ..formats import FileOptions
 from ..metadata.bundle import Metadata
 
 Rows = NDArray[Any]  # (rows, width, channels), in the file's depth
@@ -30,14 +30,14 @@ class Summary(NamedTuple):
 
 
 class Codec(ABC):
-    """Encodes the frames of one shape and profile."""
+    """Encodes the frames of one shape, with one set of options."""
 
     signatures: tuple[bytes, ...]
 
-    def __init__(self, shape: Shape, profile: Profile) -> None:
+    def __init__(self, shape: Shape, options: FileOptions) -> None:
         self.frames, self.height, self.width, self.channels = shape
-        self.profile = profile
-        self.row_bytes = self.width * self.channels * profile.depth // 8
+        self.options = options
+        self.row_bytes = self.width * self.channels * options.depth // 8
 
     @property
     def strip_rows(self) -> int:

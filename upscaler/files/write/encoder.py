@@ -106,7 +106,7 @@ class Encoder:
         # the blocks that the model has freed, and keep those from being given back.
         memory = None if self._heap is None else mmap.mmap(-1, rows * codec.row_bytes)
         shape = (rows, codec.width, codec.channels)
-        return np.ndarray(shape, f"u{codec.profile.depth // 8}", memory)
+        return np.ndarray(shape, f"u{codec.options.depth // 8}", memory)
 
     def _submit(self, rows: Rows, top: int) -> None:
         if self._is_small and self._codec.frames == 1 and len(rows) == self._codec.height:

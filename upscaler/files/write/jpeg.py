@@ -32,7 +32,7 @@ class Jpeg(Codec):
 
     @property
     def _block_side(self) -> int:
-        return 16 if self.channels > 2 and self.profile.quality < _FULL_COLOUR_QUALITY else 8
+        return 16 if self.channels > 2 and self.options.quality < _FULL_COLOUR_QUALITY else 8
 
     def encode(self, rows: Rows, top: int, above: Rows | None) -> tuple[bytes, int]:
         file = self._save(rows)
@@ -41,7 +41,7 @@ class Jpeg(Codec):
         return (bytes([0xFF, _FIRST_RESTART + number]) + scan if top else scan), 0
 
     def enclose(self, strips: Sequence[Summary]) -> tuple[bytes, bytes]:
-        head = [START, *_icc_segments(self.profile.colour.profile(grey=self.channels < 3))]
+        head = [START, *_icc_segments(self.options.colour.profile(grey=self.channels < 3))]
         sample = self._save(np.zeros((1, 1, self.channels), np.uint8))  # for its tables
         for marker, data, _ in segments(sample):
             if marker == _FRAME:
@@ -63,7 +63,7 @@ class Jpeg(Codec):
             image.paste(clear, mask=clear)
         file = io.BytesIO()
         subsampling = "4:2:0" if self._block_side == 16 else "4:4:4"
-        image.save(file, "JPEG", quality=self.profile.quality, subsampling=subsampling)
+        image.save(file, "JPEG", quality=self.options.quality, subsampling=subsampling)
         return file.getvalue()
 
     @staticmethod

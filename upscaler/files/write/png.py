@@ -40,12 +40,12 @@ class Png(Codec):
             size = min(self.strip_rows, self.height - top) * (1 + self.row_bytes)
             checksum = _join_adler32(checksum, strip.checksum, size)
         kind = _COLOUR_TYPES[self.channels]
-        header = struct.pack(">IIBB3x", self.width, self.height, self.profile.depth, kind)
+        header = struct.pack(">IIBB3x", self.width, self.height, self.options.depth, kind)
         head = b"".join([SIGNATURE, chunk(b"IHDR", header), *self._colour_chunks()])
         return head, chunk(b"IDAT", _LAST_BLOCK + struct.pack(">I", checksum))
 
     def _colour_chunks(self) -> Iterator[bytes]:
-        colour = self.profile.colour
+        colour = self.options.colour
         tags = {b"cICP": colour.cicp, b"gAMA": colour.gamma, b"cHRM": colour.chromaticities}
         yield from (chunk(kind, data) for kind, data in tags.items() if data)
         # Few viewers read cICP yet, so a profile that says the same goes with it.

@@ -25,7 +25,7 @@ class Tiff(Codec):
     def enclose(self, strips: Sequence[Summary]) -> tuple[bytes, bytes]:
         grey = self.channels < 3
         shorts = {
-            tags.BITS: [self.profile.depth] * self.channels,
+            tags.BITS: [self.options.depth] * self.channels,
             tags.COMPRESSION: [tags.DEFLATE],
             tags.PHOTOMETRIC: [tags.BLACK_IS_ZERO if grey else tags.RGB],
             tags.SAMPLES: [self.channels],
@@ -45,7 +45,7 @@ class Tiff(Codec):
             for tag, values in group.items()
             if values
         }
-        if profile := self.profile.colour.profile(grey=grey):
+        if profile := self.options.colour.profile(grey=grey):
             tree[tags.ICC] = Entry.of_bytes(ifd.UNDEFINED, profile)
         return build_head(tree, longs[tags.STRIP_SIZES]), b""
 

@@ -26,7 +26,7 @@ class Webp(Codec):
         file = io.BytesIO()
         image = Image.fromarray(rows[..., 0] if self.channels == 1 else rows)
         try:
-            image.save(file, "WEBP", quality=self.profile.quality, method=2)
+            image.save(file, "WEBP", quality=self.options.quality, method=2)
         except (ValueError, OSError) as error:
             raise UpscaleError(
                 f"WebP cannot hold this image ({error}); choose another format."
@@ -37,7 +37,7 @@ class Webp(Codec):
         return data[_CHUNKS_START:], 0
 
     def enclose(self, strips: Sequence[Summary]) -> tuple[bytes, bytes]:
-        profile = self.profile.colour.profile(grey=False)
+        profile = self.options.colour.profile(grey=False)
         flags = strips[0].checksum | _HAS_ICC * bool(profile)
         canvas = b"".join((side - 1).to_bytes(3, "little") for side in (self.width, self.height))
         header = _chunk(b"VP8X", struct.pack("<I", flags) + canvas)

@@ -44,7 +44,7 @@ def animation_error() -> UpscaleError:
 
 
 @dataclass(frozen=True)
-class Source:
+class Picture:
     """A file whose header has been read. It can be decoded while the file is open."""
 
     size: Size  # of what `decode` returns
