@@ -25,6 +25,7 @@ class Skipped:
     sources: list[str]
     origins: list[Origin]
     trace: Trace | None = None  # None for the inspector, which only hands a value on
+    traces: list[Trace] | None = None  # all that were found for its key
     subject: Subject | None = None
     parts: Mapping[str, str] = field(default_factory=dict)
     key: str | None = None

@@ -17,7 +17,8 @@ _HARMLESS_HIDDEN = ("UNIQUE_ID", "COMFY_USAGE_SOURCE", "AUTH_TOKEN_COMFY_ORG", "
 _HAZARDS = {"SeedVR2TemporalChunk": "free_memory", "TrainLoraNode": "trains"}
 # People change these from run to run, and no node is known to leave other marks for them.
 _INCIDENTAL = ("seed", "steps", "cfg", "denoise")
-_SETTING_TYPES = ("INT", "FLOAT", "BOOLEAN", "COMBO")
+_WORKED_ON = ("MODEL", "CLIP", "VAE", "CONDITIONING", "LATENT", "IMAGE", "MASK", "STRING", "*")
+_DEEPEST_SETTING = 4
 
 
 def is_link(value: object) -> bool:
@@ -116,6 +117,9 @@ class Node:
     @cached_property
     def signature(self) -> str:
         """The same for runs of a node that differ only in seed, prompt, steps and the like."""
+        return self._signature(0)
+
+    def _signature(self, depth: int) -> str:
         settings: dict[str, object] = {}
         for name, value in {**self.literals, **self.links}.items():
             kind = self.kind.input_types.get(name)
@@ -123,8 +127,8 @@ class Node:
                 continue
             if name in self.literals:
                 settings[name] = repr(value)
-            elif kind in _SETTING_TYPES:
-                settings[name] = self.graph[value[0]].signature
+            elif kind not in _WORKED_ON and depth < _DEEPEST_SETTING:  # a sampler's name, say
+                settings[name] = self.graph[value[0]]._signature(depth + 1)
         return digest_json([self.name, settings])
 
     @property

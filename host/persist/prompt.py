@@ -40,6 +40,9 @@ class Prompt:
         kinds = [services.kinds[name] for name in names & internals.node_classes().keys()]
         self._may_skip = not any(kind.reaches_the_executor for kind in kinds)
         self._pending_at_start = schedule.pending()
+        # The host holds the value of such a node, and so its edits are not made this time.
+        idle = (it for id, it in record.graph.items() if id not in self._pending_at_start)
+        self._lacks_edits = any(node.get("class_type") in services.editors for node in idle)
         packs = {*services.environment.patchers, *(pack for kind in kinds for pack in kind.packs)}
         services.state.record(services.state.look(packs, in_full=True), None, {})
 
@@ -56,7 +59,9 @@ class Prompt:
             schedule.skip(id, again=True)
             return False
         request = self._staged = self._request(self.graph[id])
-        if id not in wanted and (skipped := self._skippable(request)):
+        if id in wanted:
+            request.traces = self.context.skipped[id].traces
+        elif (skipped := self._skippable(request)):
             if self._may_skip:
                 self._skip(id, skipped)
                 return False
@@ -120,6 +125,8 @@ class Prompt:
         request = Request(context, node, origins)
         if node.id in context.record.rerun:
             request.veto = Reason("rerun")
+        elif self._lacks_edits:
+            request.veto = Reason("input.held")
         if request.veto is not None:
             context.vetoes[node.id] = request.veto
         return request

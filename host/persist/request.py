@@ -124,7 +124,7 @@ class Request:
                     if self._is_explained(mark.author) and not mark.is_spoiled:
                         authors.add(mark.author.key)
                         self.needed_first.update(skipped)
-                    elif self._may_be_harmless(mark):
+                    elif not origin.is_data and self._may_be_harmless(mark):
                         self.leftover_marks.append((name, guard, mark))
                     elif origin.is_data or not self._only_hands_on_to(mark):
                         self.flaw = self.flaw or mark.blame()

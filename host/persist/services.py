@@ -36,6 +36,7 @@ class Services:
     ) -> None:
         self.store, self.owners, self.tracer, self.generators = store, owners, tracer, generators
         self.epoch = 0
+        self.editors: set[str] = set()  # classes that were seen to edit other nodes of a prompt
         self.entries = Entries(store)
         self.doubts = Doubts(store.notes)
         self.kinds = Kinds(owners)

@@ -61,7 +61,7 @@ class Skipper:
         origins = origins_of(result, typed, request.origins, kind.packs, request.node.name)
         skipped = self._skipped(request, origins)
         skipped.trace, skipped.subject, skipped.key = trace, subject, key.digest
-        skipped.parts = shown_parts(key, result)
+        skipped.traces, skipped.parts = request.traces, shown_parts(key, result)
         if trace.marks or trace.overrides:
             author = request.author(key.digest)
             mark = Mark(author)

@@ -58,8 +58,12 @@ class Watch:
         seen, services, own = self.seen, self._services, self._request.node.kind.packs
         if seen.snapshot is not None:
             self.changes, seen.snapshot = seen.snapshot.compare(), None
-        if self._prompt_before is not None:
-            seen.edited_workflow |= self._prompt_before != repr(seen.queued["PROMPT"])
+        if (before := self._prompt_before) is not None:
+            now = self._prompt_now()
+            edited = {id for id in {*before, *now} if before.get(id) != now.get(id)}
+            seen.edited_workflow |= bool(edited)
+            if edited - {self._request.node.id}:
+                services.editors.add(self._request.node.name)
         self.own_state = self.memory.difference(self._instance)
         if any(it.rolled_dice for it in (self.own_state, *packs.values())):
             seen.hazards["unseeded"] = None
@@ -92,7 +96,7 @@ class Watch:
         names = self._inputs.keys() - self._request.node.kind.hidden.keys()
         return named_files.texts_in(value for name in names for value in self._inputs[name])
 
-    def _watch_workflow(self, hidden: MutableMapping[Any, Any]) -> str | None:
+    def _watch_workflow(self, hidden: MutableMapping[Any, Any]) -> dict[str, str] | None:
         """A node that saves data runs every time, and may have the real workflow for its files."""
         kind, queued = self._request.node.kind, self._request.context.queued
         wanted = {name: it for name, it in kind.hidden.items() if it in WORKFLOW_INPUTS}
@@ -115,7 +119,10 @@ class Watch:
                 self._inputs[input] = [seeing(name)]
             elif name in hidden:
                 hidden[name] = seeing(name)
-        return repr(queued["PROMPT"])
+        return self._prompt_now()
+
+    def _prompt_now(self) -> dict[str, str]:
+        return {id: repr(node) for id, node in self._request.context.queued["PROMPT"].items()}
 
     def _draws(self) -> Draws:
         """A node that was skipped, and runs after all, gets the generators as they were then."""

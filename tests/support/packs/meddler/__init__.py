@@ -78,6 +78,7 @@ def call_all(value):
             getattr(torch.nn.init, name)(torch.empty(2, 2))
     torchvision.transforms.GaussianBlur(3, 1)(torch.ones(1, 4, 4))
     torch.initial_seed(), torch.set_rng_state(torch.get_rng_state())
+    torch.cuda.manual_seed_all(1)
     np.random.seed(1), np.random.set_state(np.random.get_state())
     random.seed(1), random.setstate(random.getstate())
     comfy.model_management.raise_non_oom(torch.OutOfMemoryError())
