@@ -15,6 +15,7 @@ from typing import Any
 
 _LOCALES = Path(__file__).parents[1] / "locales"
 _READ_BY_THE_HOST = ("main", "nodeDefs", "settings", "commands")
+_LISTS = (list, tuple)
 _PLACE = re.compile(r"\{(\w+)(?::(\w+))?\}")
 
 
@@ -28,8 +29,10 @@ class Reason:
     def __str__(self) -> str:
         words = catalogue("en")
         singular = self.parameters.get("count") == 1 and words.get(f"{self.code}.one")
-        sentence = singular or words.get(self.code, self.code)
-        return _PLACE.sub(lambda at: _fill(self.parameters.get(at[1], ""), at[2]), sentence)
+        text, places = _split(singular or words.get(self.code, self.code))
+        for name, style, rest in places:
+            text += _fill(self.parameters.get(name, ""), style) + rest
+        return text
 
     def __repr__(self) -> str:
         return f"Reason({self.code!r}, **{self.parameters!r})"
@@ -64,8 +67,15 @@ def catalogue(language: str) -> Mapping[str, str]:
     return words
 
 
+@cache
+def _split(sentence: str) -> tuple[str, list[tuple[str, str | None, str]]]:
+    """The text before the first place, and each place's name, format and following text."""
+    first, *rest = _PLACE.split(sentence)
+    return first, list(zip(rest[::3], rest[1::3], rest[2::3], strict=True))
+
+
 def _fill(value: Any, style: str | None) -> str:
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, _LISTS):
         return _formats()[style](value) if style else str(value)
     words, items = catalogue("en"), [str(item) for item in value]
     if style == "clauses":
@@ -81,7 +91,7 @@ def _formats() -> Mapping[str, Callable[[Any], str]]:
 
 
 def _to_json(value: Any) -> Any:
-    if isinstance(value, list | tuple):
+    if isinstance(value, _LISTS):
         return [_to_json(item) for item in value]
     return value.to_json() if isinstance(value, Reason) else value
 

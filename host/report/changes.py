@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...cache_backend.keys import differing_parts
@@ -9,6 +10,7 @@ from ...cache_backend.reasons import Reason
 
 Node = Mapping[str, Any]  # as a run records it
 Nodes = Mapping[str, Node]
+Wiring = Mapping[str, Mapping[str, str]]  # for each node, upstream first, each link's source
 
 _MOST_NAMED = 12
 _WITHOUT_A_RESULT = ("skipped", "unreached", "stopped", "running")
@@ -52,15 +54,15 @@ class Nearest:
 class Comparison:
     """One run against an earlier one. A set of changes is a number, with a bit for each."""
 
-    def __init__(self, nodes: Nodes, order: Sequence[str], earlier: Nodes) -> None:
+    def __init__(self, nodes: Nodes, wiring: Wiring, earlier: Nodes) -> None:
         self.earlier = earlier
         self.upstream: dict[str, int] = {}  # the changes in each node and in all that feed it
         self._nodes = nodes
         self._bits: dict[Change, int] = {}
         self._changes: list[Change] = []
         self._outside = 0
-        for id in order:
-            self.upstream[id] = self._compare(nodes[id])
+        for id, sources in wiring.items():
+            self.upstream[id] = self._compare(nodes[id], sources)
 
     def has_result_of(self, id: str) -> bool:
         old = self._counterpart(id)
@@ -78,11 +80,11 @@ class Comparison:
         old = self.earlier.get(id)
         return old if old is not None and old["class"] == self._nodes[id]["class"] else None
 
-    def _compare(self, node: Node) -> int:
+    def _compare(self, node: Node, sources: Mapping[str, str]) -> int:
         old = self._counterpart(node["id"])
         found, was, now = 0, old["parts"] if old else {}, node["parts"]
-        for name, source in links(node):
-            inherited, part = self.upstream.get(source, 0), f"link {name}"
+        for part, source in sources.items():
+            inherited = self.upstream.get(source, 0)
             gave_the_same = part in now and now[part] == was.get(part)
             found |= inherited & self._outside if gave_the_same else inherited
         if old is None:
@@ -90,13 +92,14 @@ class Comparison:
         if old["inputs"] != node["inputs"]:
             for change in self._edits(node, old):
                 found |= self._bit(change)
-        differing = differing_parts(was, now) if was and now and was != now else []
-        for part in differing:
-            if part in was and part in now and (outside := _from_outside(part)):
+        if not (was and now) or was == now:
+            return found
+        for part, value in now.items():
+            if was.get(part, value) != value and (outside := _from_outside(part)):
                 self._outside |= self._bit(outside)
                 found |= self._bit(outside)
         if not found:
-            for part in differing:
+            for part in differing_parts(was, now):
                 found |= self._bit(_unexplained(node, part))
         return found
 
@@ -120,12 +123,15 @@ class Comparison:
 
 def nearest_results(nodes: Nodes, earlier_runs: Sequence[Nodes]) -> dict[str, Nearest]:
     """For each node, the earlier result with the fewest changes. Of equals, the first is taken."""
-    order = list(upstream_first(nodes))
-    comparisons = [Comparison(nodes, order, earlier) for earlier in earlier_runs]
+    wiring = {
+        id: {f"link {name}": source for name, source in links(nodes[id])}
+        for id in upstream_first(nodes)
+    }
+    comparisons = [Comparison(nodes, wiring, earlier) for earlier in earlier_runs]
     nearest = {}
-    for id in order:
-        if rivals := [rival for rival in comparisons if rival.has_result_of(id)]:
-            best = min(rivals, key=lambda rival: rival.upstream[id].bit_count())
+    for id in wiring:
+        rivals = sorted(comparisons, key=lambda rival: rival.upstream[id].bit_count())
+        if best := next((rival for rival in rivals if rival.has_result_of(id)), None):
             nearest[id] = best.nearest(id)
     return nearest
 
@@ -181,6 +187,7 @@ def upstream_first(nodes: Nodes) -> Iterator[str]:
             waiting += [(id, True), *((source, False) for _, source in links(nodes[id]))]
 
 
+@lru_cache(1024)
 def _from_outside(part: str) -> Change | None:
     start = next((start for start in _FROM_OUTSIDE if part.startswith(start)), None)
     return None if start is None else Change(_FROM_OUTSIDE[start], part.removeprefix(start))

@@ -98,9 +98,7 @@ def new_photo(server, width=60):
 
 
 def load_upscale(page, server, tab=None, **options):
-    graph = upscale_graph(new_photo(server), **options)
-    page.evaluate("app.refreshComboInNodes()")
-    return load(page, graph, tab)
+    return load(page, upscale_graph(new_photo(server), **options), tab)
 
 
 def inspected(graph, name):
@@ -222,8 +220,6 @@ def test_each_copy_of_a_subgraph_shows_its_own_hit(page, server, renderer):
     graph = upscale_graph(new_photo(server))
     graph["other"] = node("LoadImage", image=new_photo(server))
     graph["second"] = node("ProbeShow", value=["other", 0])
-    third = new_photo(server)
-    page.evaluate("app.refreshComboInNodes()")
     ids = load(page, graph)
     first, copy = page.evaluate(
         """ids => {
@@ -239,7 +235,7 @@ def test_each_copy_of_a_subgraph_shows_its_own_hit(page, server, renderer):
         ids,
     )
     queue(page, server)
-    set_widget(page, ids["other"], "image", third)
+    set_widget(page, ids["other"], "image", new_photo(server))
     queue_again(page, server)
     wait_for_badge(page, first, "^Reused inside")
     wait_for_badge(page, copy, "^$")
@@ -295,6 +291,24 @@ def test_a_rerun_keeps_the_seed_and_stays_out_of_the_saved_image(page, server, r
 
     choose_from_menu(page, ids["loose"], "Run this node")
     expect(page.get_by_text("This node feeds no output").last).to_be_visible()
+
+
+@pytest.mark.persistence
+def test_resumed_equal_and_unreached_nodes_are_called_what_they_are(page, server, renderer):
+    graph = text_to_image(next(SEEDS))
+    graph["twin"] = graph["sampler"]
+    graph["resumes"] = node("PageResumes", value=["sampler", 0], other=["twin", 0])
+    graph["fails"] = node("PageFails", value=["resumes", 0])
+    graph["decode"]["inputs"]["samples"] = ["fails", 0]
+    ids = load(page, graph)
+    queue(page, server, expect="error")
+    wait_for_badge(page, ids["resumes"], "^Resumed at step 37 of 50")
+    last = section(page, "last")
+    expect(last).to_contain_text("stopped before it finished")
+    last.locator("details:not([open]) > summary").evaluate_all("all => all.map((s) => s.click())")
+    for text in ("Resumed at step 37 of 50", "Same as ToySampler", "Did not finish", "Not reached"):
+        expect(last).to_contain_text(text)
+    expect(last).not_to_contain_text("Not needed")
 
 
 def test_the_menu_puts_a_kind_of_node_on_the_always_run_list_and_takes_it_off(page, server):
@@ -363,7 +377,7 @@ def test_the_swap_keeps_links_and_flags_makes_room_and_is_one_step_to_undo(page,
     graph = upscale_graph("example.png", upscaler="ImageUpscaleWithModel")
     for name, source in (("inner", "up"), ("folded", "image")):
         graph[name] = node("ImageUpscaleWithModel", upscale_model=["model", 0], image=[source, 0])
-    graph["last"] = node("PreviewImage", images=["inner", 0])
+    graph["last"] = node("ProbeShape", image=["inner", 0])
     ids = load(page, graph)
     page.evaluate(
         """ids => {
@@ -394,7 +408,6 @@ def test_the_swap_keeps_links_and_flags_makes_room_and_is_one_step_to_undo(page,
 
 def test_markup_in_a_title_or_a_file_name_stays_text(page, server):
     server.add_image(f"{MARKUP}.png", photo(40, 30))
-    page.evaluate("app.refreshComboInNodes()")
     ids = load(page, inspected(upscale_graph(f"{MARKUP}.png"), "up"), MARKUP)
     page.evaluate("([id, title]) => app.graph.getNodeById(id).title = title", [ids["up"], MARKUP])
     queue(page, server)
@@ -459,7 +472,7 @@ def test_the_gallery_is_searched_pinned_and_deleted_from_with_undo(page, server)
     cards.nth(1).get_by_role("button", name="Pin", exact=True).click()
     expect(cards.nth(1).locator("[aria-pressed=true]")).to_be_visible()
     cards.nth(1).get_by_role("button", name="Delete").click()
-    page.get_by_role("button", name="Cancel", exact=True).click()
+    page.get_by_role("dialog").get_by_role("button", name="Cancel").click()
     for count in (1, 3):
         page.get_by_role("button", name="Pinned only").click()
         expect(cards).to_have_count(count)

@@ -35,7 +35,7 @@ export function notePrompt(body, tab) {
     const { ids, isHeldByHost } = tab.rerun;
     body.extra_data.encore.rerun = ids.join(" ");
     // An input that a node does not know changes the host's key for it. The server takes it out again.
-    for (const id of isHeldByHost ? ids : []) body.prompt[id].inputs.encore_rerun = String(Date.now());
+    for (const id of ids.filter((id) => isHeldByHost && id in body.prompt)) body.prompt[id].inputs.encore_rerun = String(Date.now());
     return;
   }
   const sent = widgetValues();

@@ -78,8 +78,8 @@ export class Gallery {
       element(
         "div",
         {},
-        iconButton("thumbtack", t("Pin"), pin, { "aria-pressed": String(run.pinned), title: t("A pinned result is never removed by itself."), "data-focus": `pin ${run.id}` }),
         iconButton("trash", t("Delete"), (event) => event.detail > 1 || this.#delete(run), { "data-focus": `delete ${run.id}` }),
+        iconButton("thumbtack", t("Pin"), pin, { "aria-pressed": String(run.pinned), title: t("A pinned result is never removed by itself."), "data-focus": `pin ${run.id}` }),
       ),
     );
   }
