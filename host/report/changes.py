@@ -1,5 +1,7 @@
 """Why a node had to run: how it differs from its nearest earlier result in the same workflow."""
 
+import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -64,9 +66,16 @@ class Comparison:
         for id, sources in wiring.items():
             self.upstream[id] = self._compare(nodes[id], sources)
 
-    def has_result_of(self, id: str) -> bool:
+    def distance(self, id: str) -> float:
+        """The number of changes, or infinity if the earlier run has no result of this node."""
         old = self._counterpart(id)
-        return old is not None and old["outcome"] not in _WITHOUT_A_RESULT
+        if old is None or old["outcome"] in _WITHOUT_A_RESULT:
+            return math.inf
+        count = self.upstream[id].bit_count()
+        if old["parts"] or not self._nodes[id]["parts"]:
+            return count
+        # Without its key's parts, changes outside the graph are hidden, so "none" proves nothing.
+        return count + 0.5 if count else sys.maxsize
 
     def nearest(self, id: str) -> Nearest:
         left, named = self.upstream[id], list[Change]()
@@ -130,9 +139,10 @@ def nearest_results(nodes: Nodes, earlier_runs: Sequence[Nodes]) -> dict[str, Ne
     comparisons = [Comparison(nodes, wiring, earlier) for earlier in earlier_runs]
     nearest = {}
     for id in wiring:
-        rivals = sorted(comparisons, key=lambda rival: rival.upstream[id].bit_count())
-        if best := next((rival for rival in rivals if rival.has_result_of(id)), None):
-            nearest[id] = best.nearest(id)
+        distances = ((rival.distance(id), at) for at, rival in enumerate(comparisons))
+        distance, at = min(distances, default=(math.inf, 0))
+        if distance < math.inf:
+            nearest[id] = comparisons[at].nearest(id)
     return nearest
 
 

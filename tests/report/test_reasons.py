@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 from encore_cache.cache_backend.entries import Phrase
@@ -11,7 +12,8 @@ from encore_cache.cache_backend.writer import Write
 from encore_cache.host.report.description import captions, describe
 from encore_cache.host.report.rows import Row, Saved
 from encore_cache.host.report.workflow import Prompt
-from support.material import ROOT
+
+ROOT = Path(__file__).parents[2]
 
 
 def graph(seed=5, text="a harbour", steps=20):
@@ -103,6 +105,13 @@ def test_a_node_that_was_inserted_or_removed_is_the_whole_reason(history):
 def test_a_change_outside_the_graph_is_named(history, id, part, cause):
     history.run(graph(), parts={id: {part: "old"}})
     assert history.run(graph(), parts={id: {part: "new"}})["4"] == f"ran because {cause}"
+
+
+def test_a_result_whose_key_is_unknown_does_not_hide_a_change(history):
+    history.run(graph(), parts={"3": {"pack rgthree": "old"}})
+    history.run(graph())
+    reasons = history.run(graph(), parts={"3": {"pack rgthree": "new"}})
+    assert reasons["3"] == "ran because the node pack rgthree changed"
 
 
 def test_a_run_that_stopped_left_no_result_to_compare_with(history):
