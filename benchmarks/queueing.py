@@ -1,6 +1,7 @@
 """Queueing prompts with and without Encore: python benchmarks/queueing.py [COUNT ...]"""
 
 import http.client
+import itertools
 import json
 import statistics
 import sys
@@ -30,7 +31,7 @@ def request_of(size: int, seed: int) -> bytes:
     return json.dumps({"prompt": prompt, "extra_data": extra}).encode()
 
 
-def queue_all(server: Server, requests: list[bytes]) -> tuple[float, float]:
+def queue_all(server: Server, requests: list[bytes], journalled: int) -> tuple[float, float]:
     """Behind a running job: the seconds until the last answer, and until the journal has all."""
     connection, journal = http.client.HTTPConnection("127.0.0.1", server.port), server.store
     started = time.perf_counter()
@@ -40,7 +41,7 @@ def queue_all(server: Server, requests: list[bytes]) -> tuple[float, float]:
     answered = time.perf_counter() - started
     server.request("/encore/unfinished")  # it answers once the journal has caught up
     seconds = time.perf_counter() - started
-    assert not server.pack or len(list(journal.rglob("*.job"))) == len(requests) + 1
+    assert len(list(journal.rglob("*.job"))) == journalled or not journalled
     server.json("/queue", {"clear": True})
     wait_for(lambda: len(list(journal.rglob("*.job"))) <= 1)
     return answered, seconds
@@ -54,31 +55,32 @@ def busy_server(folder: Path, encore: str | None) -> Server:
     return server
 
 
+def one_round(stock: Server, ours: Server, requests: list[bytes]) -> tuple[float, ...]:
+    ours.json("/encore/settings", {"name": "resume", "value": "off"})
+    unjournalled = queue_all(ours, requests, 0)[0]
+    ours.json("/encore/settings", {"name": "resume", "value": "ask"})
+    return (
+        queue_all(stock, requests, 0)[0],
+        unjournalled,
+        *queue_all(ours, requests, len(requests) + 1),
+    )
+
+
 def main(folder: Path, counts: list[int]) -> None:
     with busy_server(folder / "a", None) as stock, busy_server(folder / "b", "encore") as ours:
         for server in (stock, ours):
             gate = node("Gate", value=1, name="shut")
             server.json("/prompt", {"prompt": {"1": gate, "2": node("ProbeShow", value=["1", 0])}})
             wait_for(lambda: "At the gate" in server.log)
-        header(
-            "prompts", "nodes", "request", "without Encore", "with", "ratio", "all in the journal"
-        )
-        for count in counts:
-            for size in (8, 80):
-                requests = [request_of(size, seed) for seed in range(count)]
-                rounds = range(ROUNDS if count <= 300 else 1)
-                pairs = [(*queue_all(stock, requests), *queue_all(ours, requests)) for _ in rounds]
-                theirs, _, us, written = map(statistics.median, zip(*pairs, strict=True))
-                sent = f"{len(requests[0]) // 1000} KB"
-                row(
-                    count,
-                    size,
-                    sent,
-                    duration(theirs),
-                    duration(us),
-                    f"{us / theirs:.2f}x",
-                    duration(written),
-                )
+        header("prompts", "request", "no Encore", "resume off", "on", "ratio", "all journalled")
+        for count, size in itertools.product(counts, (8, 80)):
+            requests = [request_of(size, seed) for seed in range(count)]
+            rounds = [
+                one_round(stock, ours, requests) for _ in range(ROUNDS if count <= 300 else 1)
+            ]
+            *times, written = map(statistics.median, zip(*rounds, strict=True))
+            sent, ratio = f"{size} nodes, {len(requests[0]) // 1000} KB", times[2] / times[0]
+            row(count, sent, *map(duration, times), f"{ratio:.2f}x", duration(written))
 
 
 if __name__ == "__main__":
