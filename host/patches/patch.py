@@ -18,6 +18,10 @@ CACHE_IS_OFF = "The results of workflow nodes are not kept, and one log line say
 Around = Generator[None, Any, None]
 
 
+class LostTrackError(Exception):
+    """A hook raises this to give up on the prompt, for a reason that is no fault of Encore's."""
+
+
 @dataclass
 class Patch:
     """Calls `hook` before the target, with the target's leading arguments.
@@ -90,7 +94,7 @@ class Patch:
 
     def fail(self) -> None:
         """Call while handling the hook's exception. Only the first one is logged."""
-        if not self._has_failed:
+        if not self._has_failed and not isinstance(sys.exc_info()[1], LostTrackError):
             self._has_failed = True
             _log.exception("Encore: its patch of %s failed; the job goes on.", self.target)
         try:

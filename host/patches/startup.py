@@ -49,6 +49,7 @@ class Startup:
             return
         if frame.f_code.co_name == "init_external_custom_nodes" and self.constants is None:
             self.constants = host_constants()
+            self.reads.clear()  # they were the host's own
         callers: list[str] = []
         while frame is not None and len(callers) < _MOST_FRAMES:
             callers.append(frame.f_code.co_filename)

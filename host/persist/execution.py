@@ -13,10 +13,11 @@ from ..watch.reads import first_changed
 from .codec import Flattened
 from .effects import Effects
 from .entries import BYTES_PER_SECOND, is_worth_keeping
-from .lineage import Origin, Result, origins_of, tag
+from .lineage import HOST, Origin, Result, origins_of, tag
 from .outputs import Output
 from .request import Request
 from .showing import shown_parts, shown_pixels
+from .state import Drift
 from .traces import Draft, Trace
 from .watching import Watch
 
@@ -27,6 +28,7 @@ _CHEAP_IMPORT_SECONDS = 3
 # A node that reads the clock in a longer run is taken to be timing its work.
 _CLOCK_SECONDS = 2
 _WORTH_A_TRACE_SECONDS = 0.02
+_TOO_QUICK_TO_SWITCH_SECONDS = 0.001  # for a core node; the next slower one would show a switch
 
 
 class Execution:
@@ -41,6 +43,8 @@ class Execution:
         self._context, self._kind = request.context, request.node.kind
         self._impurity, self._flaw = request.impurity, request.flaw
         self.on_finish: list[Callable[[], None]] = []  # called once the result is on its way
+        if request.packs and request.node.name not in self._context.state.quiet_classes:
+            self._context.state.catch_up()  # so that what this one changes is known to be its own
         self.watch = Watch(request, instance, inputs, hidden)
 
     def defer(self, code: str) -> None:
@@ -78,6 +82,8 @@ class Execution:
         origins = origins_of(result, typed, request.origins, self._kind.packs, request.node.name)
         for place, origin in enumerate(origins):
             outputs[place] = tag(outputs[place], (inner or {}).get(place, origin))
+        if always is not None and all(output.flat for output in found):
+            result.costs, result.unsaved = {}, frozenset()  # no later result can spare this work
         is_stored = self._store(key, result, found, row, always)
         if key is not None and result.flaw is None and (always is None or effects.replaces_code):
             watch = self.watch
@@ -103,8 +109,22 @@ class Execution:
     def _reason(self, code: str) -> Reason:
         return Reason(f"node.{code}", node=self.request.title)
 
+    def _look(self) -> Drift:
+        request, state, seconds = self.request, self._context.state, self.watch.seconds
+        name = request.node.name
+        if not request.packs and seconds < _TOO_QUICK_TO_SWITCH_SECONDS:
+            return Drift({}, {}, {})
+        takes_data = all(it.is_data for it in request.origins.values())
+        is_put_off = takes_data and name in state.quiet_classes and seconds < _WORTH_A_TRACE_SECONDS
+        drift = state.look(request.packs, at_host=bool(request.packs) and not is_put_off)
+        if is_put_off:
+            state.put_off(request.author(None))
+        elif request.packs and not any(scope == HOST for scope, _ in (*drift.tokens, *state.overrides)):
+            state.quiet_classes.add(name)
+        return drift
+
     def _take_effects(self) -> Effects:
-        drift = self._context.state.look(self.request.packs)
+        drift = self._look()
         self.watch.conclude(drift.packs)
         effects = Effects(
             self.request, self.watch.changes, drift, self._inputs, self.watch.seen.reads
@@ -187,6 +207,7 @@ class Execution:
             (it.values[0] for at, it in enumerate(found) if self._is_image(at, it)), None
         )
         row.size, row.pixels = flat.size, shown_pixels(picture)
+        self._context.state.catch_up()
         row.start_storing()
         write = entries.save(key, result, flat, picture)
         doubts, doubt = self._context.services.doubts, self._context.services.doubts.name(request)
@@ -217,5 +238,6 @@ class Execution:
         result.is_new = not self.request.traces and not trace.always_runs
         matters = trace.is_stored or trace.reads or trace.overrides or trace.marks
         if matters or trace.uses_generators or trace.seconds >= _WORTH_A_TRACE_SECONDS:
+            self._context.state.catch_up()
             self._context.services.entries.write_traces(result.drafts)
             result.drafts = ()

@@ -44,7 +44,7 @@ class Prompt:
         idle = (it for id, it in record.graph.items() if id not in self._pending_at_start)
         self._lacks_edits = any(node.get("class_type") in services.editors for node in idle)
         packs = {*services.environment.patchers, *(pack for kind in kinds for pack in kind.packs)}
-        services.state.record(services.state.look(packs, in_full=True), None, {})
+        services.state.record(services.state.look(packs, at_host=True), None, {})
 
     def stage(self, id: str) -> bool:
         """The host has picked this node. False if it is not to run now, so that it picks again."""
@@ -61,7 +61,7 @@ class Prompt:
         request = self._staged = self._request(self.graph[id])
         if id in wanted:
             request.traces = self.context.skipped[id].traces
-        elif (skipped := self._skippable(request)):
+        elif skipped := self._skippable(request):
             if self._may_skip:
                 self._skip(id, skipped)
                 return False
@@ -113,6 +113,7 @@ class Prompt:
             if self._schedule.held(id) is not None:
                 record.row(id).hold()
         self._supply.count_savings()
+        context.state.catch_up()
 
     def _request(self, node: Node) -> Request:
         context, origins = self.context, {}

@@ -30,6 +30,7 @@ class Skipper:
         if request.veto is not None or request.has_foreign_leftovers:
             return None
         for trace in request.traces:
+            self._context.state.catch_up()
             reads = {read: read.ask(self._context.queued) for read in trace.reads}
             if (subject := self._verify(request, trace, reads)) is not None:
                 return None if trace.always_runs else self._skip(request, trace, reads, subject)

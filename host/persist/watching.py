@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from functools import partial
 from typing import Any
 
@@ -41,9 +41,7 @@ class Watch:
         self._prompt_before = self._watch_workflow(hidden)
         given = {name: inputs[name] for name in request.origins if name in inputs}
         if any(type(value) not in SCALARS for values in given.values() for value in values):
-            names = services.environment.hosts_names
-            is_deep = bool(request.packs) or request.node.kind.hazard == "trains"
-            self.seen.snapshot = Snapshot(given, services.owners, names, is_deep=is_deep)
+            self.seen.snapshot = self._snapshot(given)
         self._started = time.perf_counter()
         services.tracer.current = self.seen
 
@@ -91,6 +89,16 @@ class Watch:
         return any(
             read.kind in ("model", "path") and it.files for read, it in self.seen.reads.items()
         )
+
+    def _snapshot(self, given: Mapping[str, Any]) -> Snapshot:
+        """A pack that has only called the host, to add a LoRA for instance, leaves no code behind."""
+        request, services = self._request, self._services
+        take = partial(Snapshot, given, services.owners, services.environment.hosts_names)
+        is_marked = any(guard.marks for it in request.origins.values() for guard in it.guards)
+        if request.node.kind.packs or request.node.kind.hazard == "trains":
+            return take(is_deep=True)
+        shallow = take(is_deep=False)
+        return take(is_deep=True) if request.packs and (is_marked or shallow.has_pack_code) else shallow
 
     def _texts(self) -> Iterator[str]:
         names = self._inputs.keys() - self._request.node.kind.hidden.keys()

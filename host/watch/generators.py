@@ -2,6 +2,7 @@
 
 import array
 import base64
+import ctypes
 import json
 import random
 import zlib
@@ -24,10 +25,11 @@ class Generators:
     def __init__(self) -> None:
         # Taken now, before Encore wraps them to hear of calls by nodes.
         self._set_numpy, self._set_python = np.random.set_state, random.setstate
+        self._numpy = _NumpyState()
         self._all = {
             "torch cpu": _of_torch(torch.default_generator),
-            "numpy": _Generator(_numpy_state, self._restore_numpy),
-            "python": _Generator(_python_state, self._restore_python),
+            "numpy": _Generator(self._numpy, self._restore_numpy),
+            "python": _Generator(_PythonState(), self._restore_python),
         }
 
     def add_device(self, device: torch.device) -> None:
@@ -49,6 +51,7 @@ class Generators:
     def _restore_numpy(self, state: bytes) -> None:
         rest, _, words = state.partition(b"\n")
         position, has_gauss, gauss = json.loads(rest)
+        self._numpy.forget()
         self._set_numpy(("MT19937", np.frombuffer(words, np.uint32), position, has_gauss, gauss))
 
     def _restore_python(self, state: bytes) -> None:
@@ -63,14 +66,39 @@ def _of_torch(generator: torch.Generator) -> _Generator:
     return _Generator(lambda: generator.get_state().numpy().tobytes(), restore)
 
 
-def _numpy_state() -> bytes:
-    state: Any = np.random.get_state()
-    return b"[%d, %d, %r]\n%b" % (*state[2:], state[1].tobytes())
+class _NumpyState:
+    """numpy is slow to tell its state, so that is asked for only if the raw words have changed."""
+
+    _RAW_BYTES = 625 * 4  # the Mersenne Twister's words, and its position
+
+    def __init__(self) -> None:
+        self._raw: bytes | None = None
+        self._state = b""
+
+    def forget(self) -> None:
+        self._raw = None
+
+    def __call__(self) -> bytes:
+        bits: Any = np.random.get_bit_generator()
+        is_usual = type(bits) is np.random.MT19937
+        raw = ctypes.string_at(bits.ctypes.state_address, self._RAW_BYTES) if is_usual else None
+        if raw is None or raw != self._raw:
+            state: Any = np.random.get_state()
+            self._state = b"[%d, %d, %r]\n%b" % (*state[2:], state[1].tobytes())
+            self._raw = None if state[3] else raw  # using a spare normal number moves no word
+        return self._state
 
 
-def _python_state() -> bytes:
-    _, words, gauss = random.getstate()
-    return b"%b\n%b" % (b"null" if gauss is None else b"%r" % gauss, bytes(array.array("I", words)))
+class _PythonState:
+    def __init__(self) -> None:
+        self._raw: object = None
+        self._state = b""
+
+    def __call__(self) -> bytes:
+        if (raw := random.getstate()) != self._raw:
+            self._raw, words = raw, bytes(array.array("I", raw[1]))
+            self._state = b"%b\n%b" % (json.dumps(raw[2]).encode(), words)
+        return self._state
 
 
 def pack_state(state: bytes) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from ...cache_backend.keys import digest_json
-from .describe import Missing, describe, is_plain
+from .describe import SCALARS, Missing, describe, is_plain
 from .namespaces import Namespaces, Rebinding
 from .owners import Home, Owners, Pack, source_files
 
@@ -34,6 +34,7 @@ _NEW_TF32 = tuple(
     f"{part}.fp32_precision"
     for part in ("cuda.matmul", "cudnn.conv", "mkldnn.matmul", "mkldnn.conv")
 )
+_WITHOUT_CODE = {*SCALARS, types.ModuleType, types.BuiltinFunctionType, types.GetSetDescriptorType}
 # Tables of functions that packs add to. The table of nodes is not one: each node has its own key.
 _TABLES = re.compile(r"_global_\w*hooks|SCHEDULER_HANDLERS|REGISTERED_ATTENTION_FUNCTIONS")
 
@@ -57,10 +58,10 @@ class HostState:
     def patchers(self) -> dict[Pack, set[str]]:
         """The packs that have put code of theirs into the host or torch, with its source files."""
         found: dict[Pack, set[str]] = {}
-        for _, space in self._spaces:
-            for value in space.values():
-                for pack, file in self._owners.packs_behind(value).items():
-                    found.setdefault(pack, set()).add(file)
+        values = (value for _, space in self._spaces for value in space.values())
+        for value in {id(it): it for it in values if type(it) not in _WITHOUT_CODE}.values():
+            for pack, file in self._owners.packs_behind(value).items():
+                found.setdefault(pack, set()).add(file)
         return found
 
     def switched(self) -> dict[str, tuple[str, str]]:
@@ -87,12 +88,11 @@ class HostState:
             return
         self._module_count = len(sys.modules)
         self._spaces.add(torch.Tensor, "class torch.Tensor", vars(torch.Tensor))
-        for label, module in self._modules():
-            names = vars(module)
-            if not self._spaces.add(module, label, names, self._managed):
+        for label, names in self._modules():
+            if not self._spaces.add(names, label, names, self._managed):
                 continue
             for name, value in list(names.items()):
-                if isinstance(value, type) and value.__module__ == module.__name__:
+                if isinstance(value, type) and value.__module__ == names["__name__"]:
                     self._add_class(value, f"{label}.{name}")
                 elif isinstance(value, dict) and _TABLES.fullmatch(name):
                     self._spaces.add(value, f"table {label}.{name}", value)
@@ -107,17 +107,17 @@ class HostState:
             if isinstance(inner, type) and inner.__qualname__ == f"{kind.__qualname__}.{name}":
                 self._add_class(inner, f"{label}.{name}")
 
-    def _modules(self) -> Iterator[tuple[str, types.ModuleType]]:
-        for name, module in list(sys.modules.items()):
-            if not isinstance(module, types.ModuleType):
-                continue
-            file = vars(module).get("__file__")
-            if _TORCH_MODULES.fullmatch(name):
-                yield name, module
-            elif isinstance(file, str) and self._owners.of_file(file) is Home.HOST:
-                inner = os.path.relpath(file, self._owners.host)
-                if _COMPUTING.match(inner):
-                    yield inner.removesuffix(".py").replace(os.sep, "."), module
+    def _modules(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        for name in filter(_TORCH_MODULES.fullmatch, list(sys.modules)):
+            yield name, vars(sys.modules[name])
+        for names in self._owners.modules().get(Home.HOST, ()):
+            inner = (
+                ""
+                if names in self._spaces
+                else os.path.relpath(names["__file__"], self._owners.host)
+            )
+            if _COMPUTING.match(inner):
+                yield inner.removesuffix(".py").replace(os.sep, "."), names
 
 
 def _matters(change: Rebinding) -> bool:

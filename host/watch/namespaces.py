@@ -36,11 +36,14 @@ class Namespaces:
     def __iter__(self) -> Iterator[tuple[str, Mapping[Any, Any]]]:
         return zip(self._labels, self._copies, strict=True)
 
+    def __contains__(self, holder: object) -> bool:
+        return id(holder) in self._known
+
     def add(
         self, holder: object, label: str, space: Mapping[Any, Any], ignored: Container[str] = ()
     ) -> bool:
         """False if the holder's names are being watched already."""
-        if id(holder) in self._known:
+        if holder in self:
             return False
         self._known.add(id(holder))
         self._labels.append(label)

@@ -3,7 +3,7 @@
 import functools
 import operator
 import types
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,8 @@ from .owners import Home, Owners, Pack, closure_of
 
 # The rest of a model patcher is the host's record of what it has loaded.
 _OF_A_PATCHER = ("model", "model_options", "object_patches", "wrappers", "callbacks", "attachments")
-_OF_A_MODULE = ("_modules", "_parameters", "_buffers", "_forward_hooks", "_forward_pre_hooks")
+_WEIGHTS = ("_parameters", "_buffers")
+_OF_A_MODULE = ("_modules", "_forward_hooks", "_forward_pre_hooks")
 _MODULE_BASICS = frozenset(vars(torch.nn.Module()))
 _SMALL_BYTES = 1_100_000
 _MOST_HASHED_BYTES = 512_000_000
@@ -40,7 +41,6 @@ class _Holder:
     path: str
     look: Callable[[], Mapping[Any, Any]]
     copy: dict[Any, Any]
-    is_module: bool
 
     def differences(self) -> dict[Any, Any]:
         """The new value of each name that has another one now."""
@@ -55,7 +55,7 @@ class _Holder:
 class _Tensor:
     input: str
     path: str
-    tensor: Any
+    get: Callable[[], Any]  # a network's weights are not held, since the host replaces and frees them
     in_full: bool | None  # None: only its first values are looked at
     fingerprint: object = None
 
@@ -78,25 +78,26 @@ class Snapshot:
         self.changes: dict[str, Changes] = {}
         self._owners, self._hosts_names, self._is_deep = owners, hosts_names, is_deep
         self._holders: list[_Holder] = []
-        self._tensors: list[_Tensor] = []
+        self.has_pack_code = False  # whether a function or an object of a pack was found
+        self._data: list[_Tensor] = []
+        self._weights: list[_Tensor] = []
         self._hashed_bytes = 0
         self._pauses = 0
-        self._at_pause: tuple[list[dict[Any, Any]], list[object]] = [], []
+        self._at_pause: tuple[list[set[Any]], list[object]] = [], []
         for name, values in inputs.items():
             self._input, self._seen = name, set[int]()
             for value in values:
                 self._visit(value, "", 0, is_data=True)
-        for it, found in zip(self._tensors, self._fingerprints(), strict=True):
+        for it, found in self._look(self._data + self._weights):
             it.fingerprint = found
 
     def compare(self) -> dict[str, Changes]:
         """The changes by input, since the snapshot was made."""
         for holder in self._holders:
             for name, new in holder.differences().items():
-                if not (holder.is_module and self._is_hosts(name, new)):
-                    old = holder.copy.get(name, Missing)
-                    self._record(holder.input, f"{holder.path}.{name}", old, new)
-        for it, now in zip(self._tensors, self._fingerprints(), strict=True):
+                old = holder.copy.get(name, Missing)
+                self._record(holder.input, f"{holder.path}.{name}", old, new)
+        for it, now in self._look(self._data + self._weights):
             if it.fingerprint != now:
                 changes = self.changes.setdefault(it.input, Changes())
                 changes.changed.add(it.path)
@@ -107,7 +108,8 @@ class Snapshot:
         """What changes until `resume` is the host's loading and unloading, and does not count."""
         self._pauses += 1
         if self._is_deep and self._pauses == 1:
-            self._at_pause = [it.differences() for it in self._holders], self._fingerprints()
+            names = [set(it.differences()) for it in self._holders]
+            self._at_pause = names, [found for _, found in self._look(self._weights)]
 
     def resume(self) -> None:
         """What the node had changed by the pause is still measured against the start."""
@@ -116,16 +118,10 @@ class Snapshot:
             return
         (names, fingerprints), self._at_pause = self._at_pause, ([], [])
         for holder, changed in zip(self._holders, names, strict=True):
-            for name, new in holder.differences().items():
-                if name not in changed:
-                    holder.copy.pop(name, None) if new is Missing else holder.copy.update(
-                        {name: new}
-                    )
-        for it, then, now in zip(self._tensors, fingerprints, self._fingerprints(), strict=True):
+            if by_host := {n: it for n, it in holder.differences().items() if n not in changed}:
+                holder.copy = {n: it for n, it in (holder.copy | by_host).items() if it is not Missing}
+        for (it, now), then in zip(self._look(self._weights), fingerprints, strict=True):
             it.fingerprint = now if it.fingerprint == then else it.fingerprint
-
-    def _is_hosts(self, name: str, value: object) -> bool:
-        return name in self._hosts_names and not self._owners.packs_behind(value)
 
     def _record(self, input: str, path: str, old: object, new: object) -> None:
         changes = self.changes.setdefault(input, Changes())
@@ -137,17 +133,20 @@ class Snapshot:
             )
             changes.accumulates |= wraps_old or isinstance(new, torch.Tensor)
 
-    def _fingerprints(self) -> list[object]:
-        weights = iter(heads([it.tensor for it in self._tensors if it.in_full is None]))
-
-        def bits(it: _Tensor) -> object:
-            if isinstance(it.tensor, np.ndarray):
-                return digest(np.ascontiguousarray(it.tensor).reshape(-1).view(np.uint8))
-            return (
-                next(weights) if it.in_full is None else fingerprint(it.tensor, in_full=it.in_full)
-            )
-
-        return [(it.tensor.dtype, it.tensor.shape, bits(it)) for it in self._tensors]
+    @staticmethod
+    def _look(watched: list[_Tensor]) -> Iterator[tuple[_Tensor, object]]:
+        """Each tensor with its fingerprint now."""
+        pairs = [(it, it.get()) for it in watched]
+        sampled = [t for it, t in pairs if it.in_full is None and isinstance(t, torch.Tensor)]
+        firsts = iter(heads(sampled))
+        for it, tensor in pairs:
+            if isinstance(tensor, np.ndarray):
+                yield it, digest(np.ascontiguousarray(tensor).reshape(-1).view(np.uint8))
+            elif isinstance(tensor, torch.Tensor):
+                bits = next(firsts) if it.in_full is None else fingerprint(tensor, in_full=it.in_full)
+                yield it, (tensor.dtype, tensor.shape, bits)
+            else:
+                yield it, None
 
     def _visit(self, value: Any, path: str, depth: int, *, is_data: bool = False) -> None:
         if type(value) in SCALARS or id(value) in self._seen or depth > _DEEPEST:
@@ -158,7 +157,7 @@ class Snapshot:
             self._add_tensor(value, path, is_data)
         elif isinstance(value, np.ndarray):
             if not value.dtype.hasobject and value.nbytes <= _MOST_HASHED_BYTES:
-                self._tensors.append(_Tensor(self._input, path, value, True))
+                self._data.append(_Tensor(self._input, path, lambda: value, True))
         elif isinstance(value, dict):
             inside = self._hold(path, lambda: value)
         elif isinstance(value, list):
@@ -175,6 +174,9 @@ class Snapshot:
 
     def _inside(self, value: Any, path: str) -> Mapping[str, Any]:
         """What a live object holds that a node could change."""
+        if not self._is_deep and not self.has_pack_code:
+            is_packs = isinstance(self._owners.of_type(type(value)), Pack)
+            self.has_pack_code = is_packs or bool(self._owners.packs_behind(value))
         if isinstance(value, types.FunctionType):
             return self._hold(path, functools.partial(closure_of, value))
         if isinstance(value, types.MethodType):
@@ -198,29 +200,30 @@ class Snapshot:
         return {name: item for name, item in attributes.items() if isinstance(item, parts)}
 
     def _inside_module(self, attributes: dict[str, Any], path: str) -> Mapping[str, Any]:
-        self._hold(path, lambda: attributes, is_module=True)
-        inside = {
-            name: item
-            for name, item in attributes.items()
-            if name not in _MODULE_BASICS and name not in self._hosts_names
-        }
-        for name in _OF_A_MODULE:
-            inside |= self._hold(f"{path}.{name}", functools.partial(_part, attributes, name))
+        def own() -> dict[str, Any]:
+            return {name: it for name, it in attributes.items() if name not in self._hosts_names}
+
+        inside = {n: it for n, it in self._hold(path, own).items() if n not in _MODULE_BASICS}
+        for part in _OF_A_MODULE:
+            inside |= self._hold(f"{path}.{part}", functools.partial(_part, attributes, part))
+        for part in _WEIGHTS:
+            for name in (weights := _part(attributes, part)):
+                get = functools.partial(weights.get, name)
+                self._weights.append(_Tensor(self._input, f"{path}.{name}", get, None))
         return inside
 
-    def _hold(
-        self, path: str, look: Callable[[], Mapping[Any, Any]], *, is_module: bool = False
-    ) -> Mapping[Any, Any]:
-        self._holders.append(_Holder(self._input, path, look, dict(look()), is_module))
+    def _hold(self, path: str, look: Callable[[], Mapping[Any, Any]]) -> Mapping[Any, Any]:
+        self._holders.append(_Holder(self._input, path, look, dict(look())))
         return self._holders[-1].copy
 
     def _add_tensor(self, tensor: torch.Tensor, path: str, is_data: bool) -> None:
         in_full = None
-        if is_data and is_readable(tensor) and len(self._tensors) < _MOST_DATA_TENSORS:
+        if is_data and is_readable(tensor) and len(self._data) < _MOST_DATA_TENSORS:
             self._hashed_bytes += tensor.nbytes
             is_affordable = tensor.is_cpu and self._hashed_bytes <= _MOST_HASHED_BYTES
             in_full = tensor.nbytes <= _SMALL_BYTES or (self._is_deep and is_affordable)
-        self._tensors.append(_Tensor(self._input, path, tensor, in_full))
+        watched = self._weights if in_full is None else self._data
+        watched.append(_Tensor(self._input, path, lambda: tensor, in_full))
 
 
 def _part(attributes: Mapping[str, Any], name: str) -> Any:

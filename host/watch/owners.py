@@ -41,6 +41,9 @@ class Owners:
         self.packs: list[Pack] = []
         self._roots: dict[str, Owner] = {}
         self._known: dict[str, Owner] = {}
+        self._folders: dict[str, Owner | None] = {}
+        self._modules: dict[Owner, list[dict[str, Any]]] = {}
+        self._module_count = 0
         self._add(Path(sysconfig.get_path("stdlib")), Home.PYTHON)
         for path in (*host.glob("*.py"), *(host / name for name in _HOST_FOLDERS)):
             self._add(path, Home.HOST)
@@ -60,19 +63,29 @@ class Owners:
     def of_path(self, path: str) -> Owner:
         if not os.path.isabs(path):  # frozen, or in the archive of Windows' embedded Python
             return Home.PYTHON
-        part, owner = os.path.normcase(os.path.normpath(path)), None
-        while (owner := self._roots.get(part)) is None and part != (part := os.path.dirname(part)):
-            pass
+        owner = self._root_above(os.path.normcase(os.path.normpath(path)))
         if not isinstance(owner, Pack) and any(name in path for name in _LIBRARY_FOLDERS):
             return Home.LIBRARY
         return owner or Home.ELSEWHERE
 
+    def modules(self) -> dict[Owner, list[dict[str, Any]]]:
+        """The names of each loaded module, by its owner. They are listed anew when one is added."""
+        if len(sys.modules) != self._module_count:
+            self._module_count, self._modules = len(sys.modules), {}
+            loaded = (it for it in list(sys.modules.values()) if isinstance(it, types.ModuleType))
+            for names in map(vars, loaded):
+                if isinstance(file := names.get("__file__"), str):
+                    self._modules.setdefault(self.of_file(file), []).append(names)
+        return self._modules
+
     def of_type(self, kind: type) -> Owner:
         return next(map(self.of_file, _files_of_class(kind)), Home.PYTHON)
 
-    def packs_behind(self, value: object) -> dict[Pack, str]:
+    def packs_behind(self, value: Any) -> dict[Pack, str]:
         """The packs whose code runs when the value is called, each with a file of that code."""
-        owned = ((self.of_file(file), file) for file in source_files(value))
+        is_bare = type(value) is types.FunctionType and not (value.__closure__ or vars(value))
+        files = [value.__code__.co_filename] if is_bare else source_files(value)
+        owned = ((self.of_file(file), file) for file in files)
         return {owner: file for owner, file in owned if isinstance(owner, Pack)}
 
     def packs_of_node(self, node: type, function: object) -> frozenset[Pack]:
@@ -85,6 +98,13 @@ class Owners:
         owners = {*map(self.of_file, files), *(p for p in self.packs if p.name == registrar)}
         return frozenset(owner for owner in owners if isinstance(owner, Pack))
 
+    def _root_above(self, path: str) -> Owner | None:
+        if path in self._roots:
+            return self._roots[path]
+        if (folder := os.path.dirname(path)) not in self._folders:
+            self._folders[folder] = None if folder == path else self._root_above(folder)
+        return self._folders[folder]
+
     def _add_pack(self, path: Path) -> None:
         self.packs.append(Pack(path.name.removesuffix(".py"), path))
         self._add(path, self.packs[-1])
@@ -92,7 +112,7 @@ class Owners:
     def _add(self, path: Path, owner: Owner) -> None:
         for spelling in (os.path.abspath(path), os.path.realpath(path)):
             self._roots[os.path.normcase(spelling)] = owner
-        self._known.clear()
+        self._known, self._folders, self._module_count = {}, {}, 0
 
 
 def source_files(value: Any, depth: int = 0) -> Iterator[str]:

@@ -5,7 +5,6 @@ import copy
 import functools
 import os
 import random
-import sys
 import types
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -101,7 +100,6 @@ class PackState:
     def __init__(self, pack: Pack, owners: Owners) -> None:
         self._pack, self._owners = pack, owners
         self._modules: dict[int, tuple[str, dict[str, Any]]] = {}
-        self._module_count = 0
         self._is_ours: dict[type, bool] = {}
         self._tokens: dict[str, Token] = {}
 
@@ -131,10 +129,8 @@ class PackState:
         return inner.removesuffix(".py").replace(os.sep, "/")
 
     def _read(self) -> dict[str, Token]:
-        if len(sys.modules) != self._module_count:
-            self._module_count = len(sys.modules)
-            for module in list(sys.modules.values()):
-                self._add_module(vars(module) if isinstance(module, types.ModuleType) else {})
+        for names in self._owners.modules().get(self._pack, ()):
+            self._add_module(names)
         tokens: dict[str, Token] = {}
         seen: set[int] = set()
         done: set[int] = set()

@@ -168,7 +168,8 @@ class Tracer:
 
     def clock(self, frame: Any) -> None:
         seen = self.current
-        if seen and isinstance(self._owners.of_file(frame.f_code.co_filename), Pack):
+        # Not any pack: ComfyUI Manager reads the clock for each line that a node prints.
+        if seen and self._owners.of_file(frame.f_code.co_filename) in seen.packs:
             seen.read_clock |= self._observation() is not None
 
     def draws(self) -> Draws | None:
@@ -205,7 +206,8 @@ class Tracer:
         """None if the event is Encore's own doing, or a bystander's."""
         files, nearest = list[str](), None
         for file in stack:
-            owner, file = self._owners.of_file(file), file.replace("\\", "/")
+            # Windows' embedded Python names its own files with no folder: "uuid.py".
+            owner, file = self._owners.of_file(file), "/" + file.replace("\\", "/")
             if owner is Home.ENCORE:
                 if not any(folder in file for folder in _OWN_PLUMBING):
                     return None

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 import websocket
+from support import hiding
 from support.comfy import node, shown, upscale_graph
 from support.diffusion import sampler, text_to_image, write_file
 from support.platforms import posix_only
@@ -357,3 +358,18 @@ def test_encore_keeps_no_model_alive(server, graph):
     assert shown(run(server, counting), "n") == "3"
     run(server, {**graph, "fail": node("WildFail", value=["patch", 0])}, expect="error")
     assert shown(run(server, chain(node("ToyCountModels")), anew=True)) == "0"
+
+
+def test_a_quick_node_that_changes_the_host_only_later_spoils_no_result(tmp_path, graph):
+    """After a first harmless run, the look at the host is put off until something is kept."""
+    server = toy_server(tmp_path)
+    hiding.add_hiders(server, ["replaces_function"])
+    graph["sampler"]["inputs"]["seed"] = ["seed", 0]
+    results = []
+    with server:
+        for value, start_anew in ((0, server.forget), (1, server.forget), (0, server.restart)):
+            weather(server, value), start_anew()
+            graph["seed"] = hiding.hider(server, "replaces_function", "INT")
+            results.append(shown(server.run(graph)))
+            assert "Encore: its patch" not in server.log
+    assert results[0] == results[2] != results[1]

@@ -1,5 +1,6 @@
 """Changes that a node makes in place are seen, and the host's own are not."""
 
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -72,3 +73,14 @@ def test_an_equal_wrapper_is_no_change_but_a_wrapper_around_it_is(snapshot):
     assert not before.compare()["it"].changed
     before, holder["forward"] = snapshot(holder), wrap(holder["forward"])
     assert before.compare()["it"].accumulates
+
+
+def test_weights_that_the_host_replaces_are_freed_and_the_new_ones_are_watched(snapshot):
+    before = snapshot(layer := torch.nn.Linear(4, 4))
+    old = weakref.ref(layer.weight)
+    before.pause()
+    layer.weight = torch.nn.Parameter(torch.ones(4, 4))
+    assert old() is None
+    before.resume()
+    layer.weight.data.mul_(2)
+    assert before.compare()["it"].changed == {".weight"}

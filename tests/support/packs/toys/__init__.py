@@ -211,4 +211,4 @@ def count_models():
 @declare("ToyFilter", {"image": "IMAGE"}, ("IMAGE",))
 def contrast(image):
     """About the least that a filter does: a few passes over the pixels."""
-    return (((image - 0.5) * 1.01 + 0.5).clamp(0, 1),)
+    return (((image - 0.5) * 0.99 + 0.5).clamp(0, 1),)
