@@ -119,7 +119,9 @@ class Execution:
         drift = state.look(request.packs, at_host=bool(request.packs) and not is_put_off)
         if is_put_off:
             state.put_off(request.author(None))
-        elif request.packs and not any(scope == HOST for scope, _ in (*drift.tokens, *state.overrides)):
+        elif request.packs and not any(
+            scope == HOST for scope, _ in (*drift.tokens, *state.overrides)
+        ):
             state.quiet_classes.add(name)
         return drift
 

@@ -91,14 +91,18 @@ class Watch:
         )
 
     def _snapshot(self, given: Mapping[str, Any]) -> Snapshot:
-        """A pack that has only called the host, to add a LoRA for instance, leaves no code behind."""
+        """A pack that has only called the host, to add a LoRA say, leaves no code behind."""
         request, services = self._request, self._services
         take = partial(Snapshot, given, services.owners, services.environment.hosts_names)
         is_marked = any(guard.marks for it in request.origins.values() for guard in it.guards)
         if request.node.kind.packs or request.node.kind.hazard == "trains":
             return take(is_deep=True)
         shallow = take(is_deep=False)
-        return take(is_deep=True) if request.packs and (is_marked or shallow.has_pack_code) else shallow
+        return (
+            take(is_deep=True)
+            if request.packs and (is_marked or shallow.has_pack_code)
+            else shallow
+        )
 
     def _texts(self) -> Iterator[str]:
         names = self._inputs.keys() - self._request.node.kind.hidden.keys()

@@ -79,7 +79,7 @@ class _NumpyState:
         self._raw = None
 
     def __call__(self) -> bytes:
-        bits: Any = np.random.get_bit_generator()
+        bits: Any = np.random.get_bit_generator()  # type: ignore[attr-defined]
         is_usual = type(bits) is np.random.MT19937
         raw = ctypes.string_at(bits.ctypes.state_address, self._RAW_BYTES) if is_usual else None
         if raw is None or raw != self._raw:

@@ -55,7 +55,9 @@ class _Holder:
 class _Tensor:
     input: str
     path: str
-    get: Callable[[], Any]  # a network's weights are not held, since the host replaces and frees them
+    get: Callable[
+        [], Any
+    ]  # a network's weights are not held, since the host replaces and frees them
     in_full: bool | None  # None: only its first values are looked at
     fingerprint: object = None
 
@@ -119,7 +121,9 @@ class Snapshot:
         (names, fingerprints), self._at_pause = self._at_pause, ([], [])
         for holder, changed in zip(self._holders, names, strict=True):
             if by_host := {n: it for n, it in holder.differences().items() if n not in changed}:
-                holder.copy = {n: it for n, it in (holder.copy | by_host).items() if it is not Missing}
+                holder.copy = {
+                    n: it for n, it in (holder.copy | by_host).items() if it is not Missing
+                }
         for (it, now), then in zip(self._look(self._weights), fingerprints, strict=True):
             it.fingerprint = now if it.fingerprint == then else it.fingerprint
 
@@ -143,7 +147,9 @@ class Snapshot:
             if isinstance(tensor, np.ndarray):
                 yield it, digest(np.ascontiguousarray(tensor).reshape(-1).view(np.uint8))
             elif isinstance(tensor, torch.Tensor):
-                bits = next(firsts) if it.in_full is None else fingerprint(tensor, in_full=it.in_full)
+                bits = (
+                    next(firsts) if it.in_full is None else fingerprint(tensor, in_full=it.in_full)
+                )
                 yield it, (tensor.dtype, tensor.shape, bits)
             else:
                 yield it, None
