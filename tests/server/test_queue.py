@@ -233,9 +233,9 @@ def test_discard_and_clear_empty_the_journal(server, left):
     assert ask(server, "discard", {"ids": [left["paid"], str(uuid.uuid4())]})["discarded"] == [
         left["paid"]
     ]
-    assert len(unfinished(server)) == 3
+    assert len(unfinished(server)) == 4
     queue(server, gated(server, "cleared"))
-    wait_for(lambda: len(journal_files(server)) == 4)
+    wait_for(lambda: len(journal_files(server)) == 5)
     server.json("/encore/clear", {})
     wait_for(lambda: not journal_files(server))
     assert unfinished(server) == {}
