@@ -3,6 +3,7 @@
 import collections
 import copy
 import functools
+import itertools
 import os
 import random
 import types
@@ -21,6 +22,7 @@ _DICE = (random.Random, np.random.Generator, np.random.RandomState, torch.Genera
 _CONTAINERS = (dict, list, set, collections.deque)
 _CACHED_FUNCTION = type(functools.cache(int))
 _DEEPEST = 3
+_LAST = 12
 
 Token = tuple[
     str, Any
@@ -71,10 +73,20 @@ def _token(value: Any) -> Token:
         return "dice", _dice_state(value)
     if isinstance(value, _CACHED_FUNCTION):
         return "memo", value.cache_info().misses
-    if isinstance(value, dict):  # memos are often kept by kind, in a dictionary of dictionaries
-        sizes = (len(it) for it in list(value.values())[:64] if isinstance(it, _CONTAINERS))
-        return "memo", (id(value), len(value), sum(sizes))
-    return "memo", (id(value), len(value) if isinstance(value, _CONTAINERS) else 0)
+    return "memo", _outline(value, 0)
+
+
+def _outline(value: Any, depth: int) -> object:
+    """A memo may be replaced by one of the same size, so the last few items count as well."""
+    if type(value) is str:
+        return hash(value)
+    if type(value) not in (*_CONTAINERS, tuple, collections.OrderedDict, collections.defaultdict):
+        return id(value), len(value) if isinstance(value, _CONTAINERS) else 0
+    if depth == _DEEPEST or isinstance(value, set):
+        return len(value)
+    items = itertools.islice(reversed(value.values() if isinstance(value, dict) else value), _LAST)
+    keys = tuple(map(hash, itertools.islice(reversed(value), 1))) if isinstance(value, dict) else ()
+    return len(value), keys, *(_outline(item, depth + 1) for item in list(items))
 
 
 def _frozen(value: Any) -> Any:

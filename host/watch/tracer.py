@@ -173,8 +173,9 @@ class Tracer:
             seen.read_clock |= self._observation() is not None
 
     def draws(self) -> Draws | None:
+        """None for torch's compiler, which saves the generators and puts them back as they were."""
         seen = self._observation()
-        return None if seen is None else seen.draws
+        return seen.draws if seen and self.caller(_stack()) else None
 
     def _read(self, seen: Observation, read: Read) -> None:
         with self.deaf():

@@ -19,6 +19,7 @@ UNKEYED = ("child_process", "network", "database")
 KEYED = (
     *("file", "absence", "listing", "size", "native_library", "thread", "pool", "variable"),
     *("startup_file", "cached_function", "pack_memo", "instance_memo", "sticky_setting"),
+    "replaced_memo",
     *(("named_file",) if os.name == "posix" else ()),
 )
 CHANGING = ("seeds", "replaces_function", "flips_switch", "edits_prompt")

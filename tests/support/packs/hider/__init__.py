@@ -27,7 +27,7 @@ WAY = Path(__file__).parent.name.removeprefix("hide_")
 INPUT = Path(folder_paths.get_input_directory())
 WAYS = {}
 STATE = {"count": 0, "flag": 0}
-MEMO = {}
+MEMO, SLOT = {}, {"kept": [("", 0, ...)]}
 POOL = ThreadPoolExecutor(1)
 DICE = random.Random()
 INTERPOLATE = torch.nn.functional.interpolate
@@ -100,6 +100,14 @@ def instance_memo(self, **_):
     if not hasattr(self, "memo"):
         self.memo = [weather(), ...]
     return self.memo[0]
+
+
+@way
+def replaced_memo(**_):
+    """It keeps one entry, and fills it anew whenever the flag has changed."""
+    if SLOT["kept"][0][0] != (flag := str((INPUT / "odd.flag").exists())):
+        SLOT["kept"][0] = flag, weather(), ...
+    return SLOT["kept"][0][1]
 
 
 @way
