@@ -16,6 +16,9 @@ _HAS_THUMBNAIL = "instr(manifest, '\"thumbnail\"')"
 # A blob that several entries hold is split between them, so that their sizes add up to the disk's.
 _DISK_SIZE = """(SELECT total(1.0 * blobs.size / (SELECT count(*) FROM holds WHERE blob = digest))
     FROM holds JOIN blobs ON digest = blob WHERE holds.entry = id)"""
+_UNFINISHED_SIZE = (
+    f"SELECT total({_DISK_SIZE}) FROM entries INDEXED BY entries_by_use WHERE seal IS NULL"
+)
 
 
 def page(
@@ -30,6 +33,7 @@ def page(
         joined = f"entries LEFT JOIN {captions.table(db)} ON entry = id"
         matching = f"FROM {joined} WHERE {' AND '.join(conditions)}"
         total, size = index.totals(db)
+        (unfinished,) = db.execute(_UNFINISHED_SIZE).fetchone()
         if words or only_pinned:
             (total,) = db.execute(f"SELECT count(*) {matching}", arguments).fetchone()
         found: dict[tuple[str, str], None] = {}
@@ -42,7 +46,8 @@ def page(
         shown = list(found)[offset : offset + limit]
         runs = [_run(id, _entries(db, joined, column, id)) for column, id in shown]
     more = len(found) > offset + limit
-    return {"runs": list(filter(None, runs)), "more": more, "total": total, "bytes": size}
+    sizes = {"bytes": size - round(unfinished), "unfinished_bytes": round(unfinished)}
+    return {"runs": list(filter(None, runs)), "more": more, "total": total, **sizes}
 
 
 def last_picture(store: Store, keys: Sequence[str]) -> str | None:

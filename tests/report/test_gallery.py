@@ -2,6 +2,8 @@ import sqlite3
 
 from encore_cache.cache_backend import captions, gallery, reports
 from encore_cache.cache_backend.captions import Caption
+from encore_cache.cache_backend.draft import Draft
+from encore_cache.cache_backend.entries import Blob
 from encore_cache.cache_backend.local import maintenance
 from support.stores import put, subject, value_of
 
@@ -41,7 +43,10 @@ def test_a_search_needs_every_word_in_any_order_and_case(store):
 def test_sizes_add_up_to_the_disk_use_where_results_share_data(store):
     for name in ("one", "two"):
         store.put(subject(name), [value_of("both", 9000), value_of(name)], {}, 1.0).result()
+    Draft(store, subject("cancelled")).add(Blob.of(value_of("tile")), value_of("tile"))
+    store.flush()
     found = page(store)
+    assert found["unfinished_bytes"] == 1000
     assert [run["disk_size"] for run in found["runs"]] == [5500, 5500] and found["bytes"] == 11000
 
 

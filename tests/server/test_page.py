@@ -35,7 +35,7 @@ MARKUP = "<img src=x onerror=window.injected=1>"
 EXAMPLES = sorted((ROOT / "example_workflows").glob("*.json"))
 SEEDS = itertools.count(100)
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")

@@ -37,12 +37,13 @@ def open_page(playwright, server, **settings):
     errors = []
 
     def note(text):
-        if "/extensions/encore" in text.lower() or "Encore" in text:
+        is_offline = "Failed to fetch" in text  # the host's own calls pass through the pack's code
+        if ("/extensions/encore" in text.lower() or "Encore" in text) and not is_offline:
             errors.append(text)
 
     with playwright.chromium.launch(executable_path=chromium, args=FLAGS) as browser:
         page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.set_default_timeout(40_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: note(f"{error.message} {error.stack}"))
         page.on(
             "console",

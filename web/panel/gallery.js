@@ -35,7 +35,7 @@ export class Gallery {
     return { ...this.query, deleting: [...this.#deleting.keys()] };
   }
 
-  view({ runs, more, total, bytes, private: isPrivate, offset, search, pinned }) {
+  view({ runs, more, total, bytes, unfinished_bytes, private: isPrivate, offset, search, pinned }) {
     this.search.hidden = isPrivate;
     if (!runs.length && offset > 0) this.#ask({ offset: offset - PAGE }); // the last page has been emptied
     const turn = (label, by, disabled) => button(label, () => this.#ask({ offset: offset + by }), { disabled });
@@ -43,6 +43,7 @@ export class Gallery {
     const summary = isFiltered ? say("gallery.matches", { count: total }) : say("gallery.total", { count: total, bytes });
     return [
       element("p", { class: "encore-muted encore-total" }, total ? summary : isFiltered ? t("Nothing matches.") : t("Nothing is stored yet.")),
+      !isFiltered && unfinished_bytes > 0 && element("p", { class: "encore-muted" }, say("gallery.unfinished", { bytes: unfinished_bytes })),
       element("ul", { class: "encore-gallery" }, runs.map((run) => (this.#deleting.has(run.id) ? this.#deleted(run) : this.#card(run)))),
       (more || offset > 0) &&
         element("div", { class: "encore-row" }, turn(t("Previous"), -PAGE, !offset), turn(t("Next"), PAGE, !more), t("Page {0}", offset / PAGE + 1)),
