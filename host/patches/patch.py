@@ -163,6 +163,13 @@ class _Native:
     def __mro_entries__(self, bases: object) -> tuple[type]:
         return (self._original,)
 
+    def __eq__(self, other: object) -> bool:
+        """numba and torch's compiler look functions up in tables, and must still find this one."""
+        return other is self or bool(self._original == other)
+
+    def __hash__(self) -> int:
+        return hash(self._original)
+
     def __or__(self, other: Any) -> Any:
         return self._original | other
 

@@ -3,6 +3,7 @@
 import importlib.abc
 import importlib.machinery
 import os
+import pathlib
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -101,6 +102,8 @@ def follow_imports(installed: Sequence[Patch]) -> None:
         os.supports_effective_ids,
     ):
         able.update([it.wrapper for it in installed if it.target in _LOOKS and it.original in able])
+    if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 keeps a copy there
+        accessor.stat = os.stat
     sys.meta_path.insert(0, _AfterImport([it for it in installed if it.module not in sys.modules]))
 
 

@@ -50,6 +50,7 @@ class Context:
         self.always_run = frozenset(services.store.settings.always_run)
         self.environment_parts = cache(services.environment.parts)
         self.skipped: dict[str, Skipped] = {}
+        self.turns: dict[str, int] = {}
         self.with_changes: dict[str, Skipped] = {}  # those of them whose changes are still to make
         self.keys: dict[str, str] = {}  # of the nodes that ran or were skipped, with their ids
         self.audited: set[str] = set()  # hits that run all the same, to be compared
@@ -57,6 +58,10 @@ class Context:
         self.seeded: set[str] = set()  # generators whose state follows from this prompt alone
         self._schedule = schedule
         self._changed = cache(self._first_changed)
+
+    def turn_of(self, id: str) -> int:
+        """Its place in the order of a fresh host. A node that runs late, or again, keeps that."""
+        return self.turns.get(id, len(self.turns))
 
     def title(self, id: str) -> str:
         return self.record.title(self.graph.shown_as(id))
@@ -123,7 +128,7 @@ class Context:
         return found
 
     def _changers_before(self, asker: str) -> list[tuple[str, Skipped]]:
-        turn = self.skipped[asker].turn if asker in self.skipped else len(self.skipped)
+        turn = self.turn_of(asker)
         return [(id, skipped) for id, skipped in self.with_changes.items() if skipped.turn < turn]
 
     def _first_changed(self, result: Result, behind: bool) -> str | None:

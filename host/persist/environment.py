@@ -44,6 +44,14 @@ _HOST_CODE = ("comfy", "comfy_api", "comfy_execution", "comfy_extras")
 _HOST_FILES = ("nodes.py", "node_helpers.py", "execution.py", "folder_paths.py", "cuda_malloc.py")
 # These load and move models, and keep their own records on a model's layers.
 _LOADING_CODE = ("ops", "model_patcher", "model_management", "model_prefetch", "pinned_memory")
+# The host sets these on a text encoder, or on a diffusion model, each time before it uses it.
+_SET_AT_EACH_USE = (
+    "layer",
+    "layer_idx",
+    "return_projected_pooled",
+    "execution_device",
+    "latent_shapes",
+)
 _ASSIGNED = re.compile(r"\.(\w+) = |etattr\(\w+, *f?\"(\w+)")
 # The system tells a process's start up to a second early, and no pack is imported this soon.
 _START_SLACK_SECONDS = 1.5
@@ -119,7 +127,8 @@ def _flags() -> dict[str, object]:
 def _names_set_by_loading(host: Path) -> frozenset[str]:
     paths = (host / "comfy" / f"{name}.py" for name in _LOADING_CODE)
     sources = (path.read_text("utf-8") for path in paths if path.is_file())
-    return frozenset("".join(found) for text in sources for found in _ASSIGNED.findall(text))
+    assigned = ("".join(found) for text in sources for found in _ASSIGNED.findall(text))
+    return frozenset([*assigned, *_SET_AT_EACH_USE])
 
 
 def device_facts(device: torch.device) -> list[str]:

@@ -35,6 +35,7 @@ class Prompt:
         self._skipper = Skipper(self.context)
         self._supply = Supply(self.context, schedule)
         self._staged: Request | None = None
+        self._ran: set[str] = set()  # the host may drop a value at once, and then runs it again
         self._twins: dict[Hashable, str] = {}
         names = {node.get("class_type") for node in record.graph.values()}
         kinds = [services.kinds[name] for name in names & internals.node_classes().keys()]
@@ -89,6 +90,8 @@ class Prompt:
             result.rest_on(it.origin.result for it in made or () if isinstance(it, Tagged))
         if (through := request.origins.get(request.node.kind.passes_through or "")) and outputs:
             outputs[0] = tag(outputs[0], through)
+        self._ran.add(id)
+        context.turns.setdefault(id, len(context.turns))
         self._supply.wanted.discard(id)
         self._supply.credited.add(result.key or f"#{id}")
         context.with_changes.pop(id, None)
@@ -159,6 +162,7 @@ class Prompt:
             self._twins[self._schedule.identity(id)] = id
             context.keys.update({skipped.key: id} if skipped.key else {})
         context.skipped[id] = skipped
+        context.turns.setdefault(id, len(context.turns))
         if skipped.marks or skipped.overrides:
             context.with_changes[id] = skipped
         self._schedule.skip(id)
@@ -183,11 +187,11 @@ class Prompt:
             consumers = self.graph.descendants(node.id)
         else:
             return []
-        turn = own.turn if own else len(skipped)
+        turn = self.context.turn_of(node.id)
         awaited = {id for it in consumers for id in self._schedule.missing(it)}
         earlier = (id for id in skipped if id in awaited and skipped[id].turn < turn)
         unstored = (id for id in earlier if not ((it := skipped[id].trace) and it.is_stored))
-        return [id for id in unstored if self._schedule.held(id) is None]
+        return [id for id in unstored if id not in self._ran and self._schedule.held(id) is None]
 
     def _made_inside(self, id: str, outputs: list[Any]) -> dict[int, Origin]:
         """An expansion's outputs are those of the nodes that it made, in new lists."""

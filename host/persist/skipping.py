@@ -91,7 +91,7 @@ class Skipper:
 
     def _skipped(self, request: Request, origins: list[Origin]) -> Skipped:
         sources = [request.node.links[name][0] for name in request.origins]
-        return Skipped(len(self._context.skipped), sources, origins)
+        return Skipped(self._context.turn_of(request.node.id), sources, origins)
 
     def _patience(self, request: Request) -> float:
         """Half of what the traces of the nodes from here on say that they took."""

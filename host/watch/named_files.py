@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
@@ -56,9 +57,11 @@ def narrow_listings(seen: Observation, texts: list[str]) -> None:
 
 def hide_prompts(seen: Observation, texts: list[str]) -> None:
     """A node may try a prompt as a file's name. The index gets the folder in place of that text."""
-    phrases = [text for text in texts if text.count(" ") > 1]
-    for read in [read for read in seen.reads if any(text in read.name for text in phrases)]:
-        if read.kind in ("path", "status") and not os.path.exists(folder := read.name):
+    for read in [read for read in seen.reads if read.kind in ("path", "status")]:
+        stem, suffix = os.path.splitext(os.path.basename(read.name).strip(". "))
+        is_a_name = re.fullmatch(r"\.\w+", suffix, re.ASCII) and stem.count(" ") < 2
+        if not is_a_name and any(stem in it for it in texts) and not os.path.exists(read.name):
+            folder = read.name
             while not os.path.isdir(folder) and folder != os.path.dirname(folder):
                 folder = os.path.dirname(folder)
             del seen.reads[read]

@@ -373,3 +373,27 @@ def test_a_quick_node_that_changes_the_host_only_later_spoils_no_result(tmp_path
             results.append(shown(server.run(graph)))
             assert "Encore: its patch" not in server.log
     assert results[0] == results[2] != results[1]
+
+
+@pytest.mark.parametrize("name", ["WildAsOnPortableWindows", "WildTriesTextAsPath"])
+def test_a_harmless_patch_is_skipped_and_no_prompt_reaches_the_index(server, graph, name):
+    graph["patch"] = node(name, value=["ckpt", 0], text=" secretcat,dog. ")
+    graph["sampler"]["inputs"]["model"] = ["patch", 0]
+    run(server, graph)
+    assert set(run(server, graph, anew=True).executed) == {"out"}
+    assert not any(b"secretcat" in it.read_bytes() for it in server.store.glob("encore.sqlite*"))
+
+
+def test_a_host_that_drops_every_value_at_once_finishes_with_the_same_result(tmp_path, graph):
+    server = toy_server(tmp_path, "--cache-ram", "9999")
+    hiding.add_hiders(server, ["flips_switch", "file"]), weather(server, 1)
+    graph["seed"], graph["sampler"]["inputs"]["seed"] = node("WildNumber"), ["seed", 0]
+    graph["flip"] = hiding.hider(server, "flips_switch", "MODEL", value=["ckpt", 0])
+    graph["sampler"]["inputs"]["model"] = ["flip", 0]
+    with server:
+        first = run(server, graph)
+        assert shown(run(server.restart(), graph)) == shown(first)
+        graph["new"] = hiding.hider(server, "file", "MODEL", value=["flip", 0])
+        graph["sampler"]["inputs"]["model"] = ["new", 0]
+        assert shown(run(server.restart(), graph)) != shown(first)
+        assert "Encore: its patch" not in server.log

@@ -8,9 +8,7 @@ import torch
 from encore_cache.host.watch.code import read_code
 from encore_cache.host.watch.generators import Draws, Generators, pack_state, unpack_state
 from encore_cache.host.watch.libraries import Libraries
-from encore_cache.host.watch.owners import Owners
 from encore_cache.host.watch.pack_state import compare, tokens_of
-from encore_cache.host.watch.tracer import Tracer
 
 
 def install(folder, name, version, *requires):
@@ -82,11 +80,3 @@ def test_a_memo_that_is_replaced_by_one_of_the_same_size_is_noticed():
     names["loaded"]["ckpt"][0] = ("b.ckpt", names["loaded"]["ckpt"][0][1])
     tokens_of(names, "pack", after)
     assert compare(before, after).has_memo and not compare(after, after).has_memo
-
-
-def test_the_embedded_python_of_portable_windows_is_known_by_its_bare_file_names(tmp_path):
-    (tmp_path / "comfy").mkdir()
-    tracer = Tracer(Owners(tmp_path, [], tmp_path / "encore"))
-    host = str(tmp_path / "comfy" / "model_patcher.py")
-    assert tracer.caller(["uuid.py", host]).files == ["/uuid.py"]
-    assert tracer.caller(["logging\\__init__.py", host]) is None

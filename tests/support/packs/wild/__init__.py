@@ -5,6 +5,7 @@ import os
 import sys
 import time
 
+import comfy.model_patcher
 import folder_paths
 import torch
 from comfy_execution.graph_utils import ExecutionBlocker, GraphBuilder
@@ -133,3 +134,18 @@ def end_loop(id):
         frame = frame.f_back
     source, place = _HANDED["loop"]
     return (frame.f_locals["execution_list"].get_cache(source, id).outputs[place][0],)
+
+
+@declare("WildAsOnPortableWindows", {"value": "MODEL"}, ("MODEL",))
+def as_on_portable_windows(value):
+    """The host makes an id, by a `uuid.py` that is named as in an embedded Python's archive."""
+    names = {"os": os}
+    exec(compile("def uuid4(): return os.urandom(16)", "uuid.py", "exec"), names)
+    exec(compile("uuid4()", comfy.model_patcher.__file__, "exec"), names)
+    return (value,)
+
+
+@declare("WildTriesTextAsPath", {"value": "MODEL", "text": "STRING"}, ("MODEL",))
+def tries_text_as_path(value, text):
+    os.path.exists(os.path.join(folder_paths.get_input_directory(), text.strip()))
+    return (value,)
