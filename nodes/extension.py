@@ -9,6 +9,7 @@ from ..host.http import routes
 from ..host.patches import models, page
 from ..host.persist.setup import switch_on
 from ..host.resume.queue.setup import QueueResuming
+from ..host.resume.sampler.setup import resume_samplers
 from ..host.runtime import Runtime
 from ..upscaler.model.starter import STARTER_MODEL
 from .base import EncoreNode
@@ -26,7 +27,7 @@ class EncoreExtension(ComfyExtension):
         runtime = EncoreNode.runtime = Runtime()
         store_routes = routes.StoreRoutes(runtime)
         routes.add_routes(runtime, store_routes.reads, store_routes.changes)
-        await switch_on(runtime)
+        await switch_on(runtime, resume_samplers)
         QueueResuming(runtime).switch_on()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:

@@ -4,9 +4,10 @@ import atexit
 import logging
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import folder_paths
 from comfy.cli_args import args
@@ -17,10 +18,15 @@ from ...cache_backend.store import Store
 from .. import internals
 from ..runtime import Runtime
 
+if TYPE_CHECKING:
+    from .follower import Follower
+
+OnFollowing = Callable[[Runtime, "Follower"], None]
 _EXIT_PATIENCE_SECONDS = 1
 
 
-async def switch_on(runtime: Runtime) -> None:
+async def switch_on(runtime: Runtime, on_following: OnFollowing) -> None:
+    """`on_following` is called once the executor is being followed, and before any prompt."""
     if (store := runtime.store) is None:
         return
     if args.cache_none:
@@ -29,14 +35,14 @@ async def switch_on(runtime: Runtime) -> None:
 
     async def once_packs_have_loaded(_: object) -> None:
         try:
-            _follow(runtime, store)
+            _follow(runtime, store, on_following)
         except Exception:
             _give_up(runtime)
 
     PromptServer.instance.app.on_startup.append(once_packs_have_loaded)
 
 
-def _follow(runtime: Runtime, store: Store) -> None:
+def _follow(runtime: Runtime, store: Store, on_following: OnFollowing) -> None:
     startup: Any = sys.modules.get("encore_startup")
     if startup is not None:
         startup.listener = lambda event, arguments: None
@@ -64,6 +70,7 @@ def _follow(runtime: Runtime, store: Store) -> None:
         if not patch.install() and patch.if_missing == CACHE_IS_OFF:
             runtime.stop_persisting(Reason("off.unknown_host", name=patch.target))
             return
+    on_following(runtime, follower)
     readers.follow_imports(patches)
     replace_copies(patches)
     startup.listener = tracer.hear

@@ -1,0 +1,1 @@
+"""Resuming a sampler: the network's outputs are recorded call by call, and replayed next time."""
