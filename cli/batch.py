@@ -82,12 +82,13 @@ class Batch:
 
     def _finish(self, item: Input, write: Callable[[], Result]) -> None:
         try:
-            path, outcome = write()
+            output, outcome = write()
         except _FILE_ERRORS as error:
             self._report(item, error)
         else:
             self.counts["reused" if outcome.miss is None else "done"] += 1
-            say(f"{item.path} → {path}: {outcome.line()}")
+            remark = "; it replaced an earlier output" if output.replaced else ""
+            say(f"{item.path} → {output.path}: {outcome.line()}{remark}")
 
     def _report(self, item: Input, error: BaseException) -> None:
         is_stray = isinstance(error, NotAnImageError) and not item.is_meant_as_image

@@ -18,6 +18,7 @@ from ..upscaler.cached.outcome import Outcome
 from ..upscaler.cached.to_files import FileProduct
 from ..upscaler.files.formats import FileOptions
 from ..upscaler.files.read.opening import open_image
+from ..upscaler.files.write.destinations import NamedFile
 from ..upscaler.options import Options, UpscaleError
 from ..upscaler.pixels import Frames, Shape
 from .inputs import Input
@@ -51,13 +52,14 @@ class Task:
 
 
 class Result(NamedTuple):
-    path: Path
+    output: NamedFile
     outcome: Outcome
 
 
 @dataclass(frozen=True)
 class Decoded:
     frames: Frames
+    output: NamedFile
     names: Names
     digests: Digests | None  # None if the file changed while it was read
     product_for: Callable[[Shape], FileProduct]
@@ -97,7 +99,7 @@ class Stages:
                 return FileProduct(shape, file_options, destination, kept)
 
             if outcome := self._shortcuts.deliver(digests, names, product_for):
-                return Result(destination.path, outcome)
+                return Result(destination, outcome)
             if ahead and size[0] * size[1] > _MOST_PIXELS_AHEAD:
                 raise TooLargeToReadAhead
             frames = picture.frames()
@@ -106,7 +108,11 @@ class Stages:
         )
         unchanged = digest_file(item.path) == digests[0]
         return Decoded(
-            frames, names, digests if unchanged else None, lambda shape: product_for(shape, own)
+            frames,
+            destination,
+            names,
+            digests if unchanged else None,
+            lambda shape: product_for(shape, own),
         )
 
     def upscale(
@@ -125,7 +131,7 @@ class Stages:
             outcome = finish()
             if outcome.key is not None and decoded.digests is not None:
                 self._shortcuts.record(decoded.digests, request.subject().key, job.shape)
-            return Result(product.paths[0], outcome)
+            return Result(decoded.output, outcome)
 
         return write
 

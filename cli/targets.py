@@ -86,11 +86,17 @@ class Targets:
         for item in inputs:
             outputs |= set(identities([self._path_for(item)])) - set(identities([item.path]))
 
+        stems = {(item.path.parent, item.path.stem) for item in inputs}
+
         def is_earlier_output(item: Input) -> bool:
-            has_suffix = bool(self._suffix) and item.path.stem.endswith(self._suffix)
-            if outputs.intersection(identities([item.path])):
-                return (has_suffix and not item.named) or seal_of(item.path) is not None
-            return has_suffix and not (item.named or self._output) and bool(seal_of(item.path))
+            folder, stem = item.path.parent, item.path.stem
+            is_likely = not outputs.isdisjoint(identities([item.path]))
+            if not (is_likely or item.named) and self._suffix:
+                # It may be from a run with another suffix or format, or its photo may be gone.
+                has_photo = any((folder, stem[:end]) in stems for end in range(1, len(stem)))
+                is_beside = {*identities([folder])} == {*identities([self._path_for(item).parent])}
+                is_likely = is_beside and (has_photo or stem.endswith(self._suffix))
+            return is_likely and seal_of(item.path) is not None
 
         return [item for item in inputs if not is_earlier_output(item)]
 

@@ -42,7 +42,8 @@ def test_a_file_that_encore_did_not_write_stays(encore, cache):
     assert done.out.endswith("1 done, 0 reused, 1 skipped, 0 failed\n")
     assert Path("IMG.png").read_bytes() == mine and Path("next.png").exists()
     run("--overwrite")
-    run("--scale", 3)  # its own files need no flag
+    assert "replaced" not in run().out
+    assert "replaced an earlier output" in run("--scale", 3).out  # its own files need no flag
     assert Image.open("IMG.png").size == (270, 180)
     Image.open("IMG.png").rotate(5).save("IMG.png")
     assert "edited" in run(status=1).err
@@ -100,6 +101,20 @@ def test_a_suffix_puts_outputs_beside_inputs_and_they_are_not_upscaled_again(enc
     os.remove("photos/a.jpg")
     encore("upscale", "photos", "--recursive", "--suffix", "-x2")
     assert not Path("photos/a-x2-x2.png").exists()
+
+
+def test_outputs_of_another_suffix_or_format_are_not_upscaled_again(encore, library):
+    encore("upscale", "photos", "--suffix", "_a")
+    encore("upscale", "photos", "--suffix", "_b")
+    encore("upscale", "photos", "-o", "photos", "--suffix", "_b", "--format", "jpeg")
+    made = sorted(path.name for path in Path("photos").glob("a_*"))
+    assert made == ["a_a.png", "a_b.jpg", "a_b.png"]
+
+
+def test_overwrite_spares_a_photo_that_is_named_like_an_output(encore):
+    mine = Path(shutil.copy("photo.png", "photo_2.png")).read_bytes()
+    assert "the input" in encore("upscale", ".", "--suffix", "_2", "--overwrite", status=1).err
+    assert Path("photo_2.png").read_bytes() == mine
 
 
 @pytest.mark.parametrize("inputs", ["photos", "photos/a.*"])

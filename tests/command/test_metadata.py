@@ -22,7 +22,8 @@ XMP = """<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 <x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
 <rdf:Description xmlns:tiff="http://ns.adobe.com/tiff/1.0/" xmlns:e="http://ns.adobe.com/exif/1.0/"
  xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:ps="http://ns.adobe.com/photoshop/1.0/"
- xmlns:dji="http://www.dji.com/drone-dji/1.0/" tiff:Orientation="6" dji:GpsLongitude="WHERE-1">
+ xmlns:dji="http://www.dji.com/drone-dji/1.0/" tiff:Orientation="6" dji:GpsLongitude="WHERE-1"
+ dji:LRFTargetLon="WHERE-6" dji:lat="WHERE-7">
 <e:GPSLatitude>WHERE-2</e:GPSLatitude><ps:City>WHERE-3</ps:City>
 <e:PixelXDimension>90</e:PixelXDimension><dc:title>Tom &amp; Zoë</dc:title>%s
 </rdf:Description></rdf:RDF></x:xmpmeta><?xpacket end="w"?>"""
@@ -74,7 +75,7 @@ def test_keep_location_and_strip_are_hits_that_change_only_the_metadata(encore, 
     encore("upscale", save_camera_photo("in.jpg"), "-o", f"kept.{suffix}", "--keep-location")
     with Image.open(f"kept.{suffix}") as image:
         assert image.getexif().get_ifd(Directory.GPSInfo)[2] == (48, 51, 30)
-        assert image.info["xmp"].count(b"WHERE") == 3
+        assert image.info["xmp"].count(b"WHERE") == 5
     assert "HIT" in encore("upscale", "in.jpg", "-o", f"bare.{suffix}", "--strip").out
     with Image.open(f"bare.{suffix}") as image:
         assert "xmp" not in image.info and not {Tag.Model, Tag.XResolution} & {*image.getexif()}
@@ -109,6 +110,13 @@ def test_the_other_formats_are_turned_once_and_keep_their_tags(copy, suffix):
     assert np.abs(pixels("out.png") - np.rot90(pixels("photo.png"), -1).astype(int)).mean() < 5
 
 
+def test_a_description_that_holds_the_old_layout_is_dropped(encore):
+    tifffile.imwrite("in.tif", pixels("photo.png"))
+    encore("upscale", "in.tif", "-o", "out.tif")
+    assert b'"shape"' in Path("in.tif").read_bytes()
+    assert b'"shape"' not in Path("out.tif").read_bytes()
+
+
 def test_the_print_size_stays(encore, samples):
     encore("upscale", samples / "dpi-300.jpg", "-o", "out.png", "--width", 96)
     assert round(Image.open("out.png").info["dpi"][0]) == 450
@@ -124,7 +132,8 @@ def test_a_pngs_text_is_kept_wherever_it_lies(copy, samples):
     info.add_itxt("Title", "写真", zip=True)
     block = camera_tags()
     info.add_text("Raw profile type exif", f"\nexif\n{len(block)}\n{block.hex()}\n")
-    info.add_text("exif:GPSLatitude", "WHERE-5")
+    for name in ("exif:GPSLatitude", "City", "Country"):
+        info.add_text(name, "WHERE-5")
     Image.open("photo.png").save("in.png", pnginfo=info)
     *chunks, end = png_chunks(Path("in.png").read_bytes())
     Path("in.png").write_bytes(png_of([*chunks, (b"tEXt", b"prompt\0{}"), end]))

@@ -11,7 +11,6 @@ Size = tuple[int, int]  # width and height
 
 # ImageMagick copies other metadata into a PNG's text, with the location and the old sizes.
 _COPIES = re.compile(r"raw profile type |(exif|exifex|xmp|tiff|iptc|photoshop|thumb):", re.I)
-_LOCATION = re.compile(r"gps|latitude|longitude|location", re.I)
 _MOST_DPI = 10_000_000  # every format's field holds this much, but for JFIF's
 
 
@@ -41,7 +40,7 @@ class Metadata:
         text = {
             name: value
             for name, value in {**workflow, **self.text}.items()
-            if not _COPIES.match(name) and (keep_location or not _LOCATION.search(name))
+            if not _COPIES.match(name) and (keep_location or not xmp.LOCATION.search(name))
         }
         return Metadata(
             exif.for_result(*result, keep_location=keep_location),

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -13,17 +14,31 @@ from .ifd import Entries, Entry, Layout, Tree
 Dpi = tuple[float, float]
 
 PREFIX = b"Exif\0\0"  # before the block in a JPEG, and in what some programs write elsewhere
-_MAKE, _MODEL, _ORIENTATION = 271, 272, 274
+_DESCRIPTION, _MAKE, _MODEL, _ORIENTATION = 270, 271, 272, 274
 _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT = 282, 283, 296
 _PHOTO, _GPS, _INTEROPERABILITY = 34665, 34853, 40965  # each points to a directory
 _USER_COMMENT, _COLOUR_SPACE, _WIDTH, _HEIGHT = 37510, 40961, 40962, 40963
 # Title, description, camera, software, date, artist, copyright, rating, and Windows' own five.
 # The other tags of the first directory say how the old file's pixels were laid out.
-_DESCRIPTIVE = {269, 270, _MAKE, _MODEL, 305, 306, 315, 33432, 18246, 18249, *range(40091, 40096)}
+_DESCRIPTIVE = {
+    269,
+    _DESCRIPTION,
+    _MAKE,
+    _MODEL,
+    305,
+    306,
+    315,
+    33432,
+    18246,
+    18249,
+    *range(40091, 40096),
+}
 _MAIN = {*_DESCRIPTIVE, _ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT, _PHOTO, _GPS}
 # A maker's note breaks when it is moved, and can hide a location. The subject's area and place are
 # given in the old pixels. The last is Windows' padding.
 _OUTDATED = {37500, 37396, 41492, 59932}
+# Scientific programs use the description to say how the old file's pixels were laid out.
+_LAYOUT_RECORD = re.compile(rb'^ImageJ=|^\{"shape"|<OME\b')
 _INCHES = {2: 1.0, 3: 2.54}  # how many of each resolution unit make an inch
 _UNICODE = b"UNICODE\0"
 # Where ComfyUI's own WebP files hold these two texts, each after its name and a colon.
@@ -109,6 +124,8 @@ class Exif:
         """For an upright result of this size. Its resolution is set by `with_dpi`."""
         main = {tag: entry for tag, entry in self.main.items() if tag in _DESCRIPTIVE}
         photo = dict(self.photo)
+        if _DESCRIPTION in main and _LAYOUT_RECORD.search(main[_DESCRIPTION].values.tobytes()):
+            del main[_DESCRIPTION]
         if _ORIENTATION in self.main:
             main[_ORIENTATION] = Entry.of_numbers(ifd.SHORT, 1)
         if photo:

@@ -9,9 +9,10 @@ from .exif import Dpi
 
 _TIFF, _EXIF = "http://ns.adobe.com/tiff/1.0/", "http://ns.adobe.com/exif/1.0/"
 _RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
-# By name and in any namespace, since drones and phones each have a namespace of their own.
-_LOCATION = re.compile(
-    r"^gps|latitude|longt?itude|altitude|location|^(city|state|provincestate|country\w*)$", re.I
+# Names that give a place away. Any namespace counts, since each drone and phone has its own.
+LOCATION = re.compile(
+    r"(?i:gps|latitude|longt?itude|altitude|location)|(Lat|Lon|Lng|Long)$"
+    r"|(?i:\b(lat|lon|lng|long|city|state|province-?state|country\w*)$)"
 )
 # These describe parts of the old file that the result does not have: previews, gain maps, depth
 # maps and a motion photo's video. Camera Raw's settings would be applied a second time.
@@ -57,7 +58,7 @@ def for_result(
         name, namespace = item.localName or "", item.namespaceURI or ""
         value = corrected.get((namespace, name), "")
         outdated = name in _OUTDATED_NAMES or _OUTDATED_NAMESPACES.search(namespace)
-        if outdated or value is None or (not keep_location and _LOCATION.search(name)):
+        if outdated or value is None or (not keep_location and LOCATION.search(name)):
             _remove(item)
         elif value and isinstance(item, minidom.Attr):
             item.value = str(value)

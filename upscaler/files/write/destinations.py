@@ -4,7 +4,8 @@ import contextlib
 import errno
 import os
 import stat
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -31,12 +32,13 @@ class OccupiedError(FileExistsError):
         super().__init__(errno.EEXIST, f"{path} {why}; add --overwrite to replace it")
 
 
-@dataclass(frozen=True)
+@dataclass
 class NamedFile:
     """The command's output. It replaces only the command's own files, unless told to."""
 
     path: Path
     overwrite: bool = False
+    replaced: bool = field(default=False, init=False)  # whether an earlier output gave way
     sealed = True
 
     @property
@@ -60,6 +62,9 @@ class NamedFile:
                 return self.path  # the same bytes are there, and keep their date
             if not self.path.stat().st_mode & stat.S_IWUSR:
                 raise OccupiedError(self.path, "is read-only")
+            self.replaced = True
+        elif sys.platform == "win32" and self.path.is_file():
+            self.path.chmod(stat.S_IWRITE)  # Windows replaces no read-only file
         os.replace(staged, self.path)
         return self.path
 
