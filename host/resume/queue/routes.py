@@ -4,6 +4,8 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
+from comfy.cli_args import args
+
 from ....cache_backend.reasons import Reason
 from ...http.given import Given, Refusal
 from ...http.routes import Handler
@@ -62,7 +64,9 @@ class QueueRoutes:
         if not isinstance(ids, list) or not all(isinstance(id, str) for id in ids):
             raise ValueError("ids must be a list of prompt ids.")
         wanted = set(ids) if "ids" in given else None
-        return self._unfinished.select(current_user.get(), wanted) if self._is_ready() else []
+        # Without --multi-user there is one user, who also gets the jobs that were queued with it.
+        user = current_user.get() if args.multi_user else None
+        return self._unfinished.select(user, wanted) if self._is_ready() else []
 
 
 def _lasting(problem: Reason | None) -> Reason | None:

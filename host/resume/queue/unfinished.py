@@ -57,6 +57,9 @@ class Unfinished:
         for name in self._journal.open():
             try:
                 job, state = Job(**self._journal.summary(name)), self._journal.state(name)
+            except OSError as error:  # the file stays, for the next start
+                log(f"an unfinished job cannot be read now: {error}.", logging.WARNING)
+                continue
             except (ValueError, TypeError):
                 log("a job in the journal was damaged, and has been dropped.", logging.WARNING)
                 self._journal.remove(name)
