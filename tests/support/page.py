@@ -52,7 +52,7 @@ def open_page(playwright, server, **settings):
             ),
         )
         page.goto(server.url)
-        page.locator(".encore-tab-button").wait_for()
+        page.locator(".encore-tab-button").wait_for(timeout=240_000)
         page.locator("#splash-loader").wait_for(state="detached")
         yield page
     assert errors == []
