@@ -43,12 +43,18 @@ class Runs:
                 self._runs = sorted(found, key=lambda run: -run["number"])
             return self._runs
 
-    def of_workflow(self, identity: str | None) -> list[Run]:
-        """Its recent runs. If other workflows have pushed them all out, its last one."""
+    def of_workflow(self, workflow: Mapping[str, str | None]) -> list[Run]:
+        """Its recent runs. If other workflows have pushed them all out, its last one.
+
+        A workflow that has just been saved or renamed has neither, but it has kept its id.
+        """
+        identity, id = workflow["identity"], workflow["id"]
         recent = [run for run in self.recent() if _identity(run) == identity]
         if recent or identity is None:
             return recent
-        return list(filter(None, [self._recall(_last_run_note(identity))]))
+        if last := self._recall(_last_run_note(identity)):
+            return [last]
+        return [run for run in self.recent() if id and run.get("workflow", {}).get("id") == id]
 
     def save(self, run: Run) -> None:
         """Add a run, or replace the one with its id."""

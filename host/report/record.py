@@ -33,7 +33,7 @@ class Record:
         self.writes: list[Future[Any]] = []
         self._client = prompt.extra_data.get("client_id")
         self._heading = {"id": id, "started": time.time(), "workflow": prompt.workflow()}
-        self._earlier = runtime.runs.of_workflow(prompt.workflow()["identity"])
+        self._earlier = runtime.runs.of_workflow(prompt.workflow())
         self._rows: dict[str, Row] = {}
         self._is_marked = bool(self.rerun)
         self._is_published = False

@@ -29,7 +29,8 @@ class Prompt:
     def workflow(self) -> dict[str, str | None]:
         """Copies of a workflow share its id, so a saved one is known by its file instead."""
         id = _text(self.extra_data, "extra_pnginfo", "workflow", "id")
-        known_by = self._said_by_page("file") or (id != _NO_ID and id)
+        id = None if id == _NO_ID else id
+        known_by = self._said_by_page("file") or id
         return {
             "identity": digest_json(known_by) if known_by else None,
             "id": id,

@@ -33,14 +33,15 @@ class History:
         self.runs = Runs(None)
         self.count = 0
 
-    def run(self, graph, workflow="a", parts=None, **steps):
+    def run(self, graph, workflow="a", parts=None, file=None, **steps):
         """Each node is stored, unless `steps` has another method of its row as `_<id>`."""
-        prompt = Prompt(graph, {"extra_pnginfo": {"workflow": {"id": workflow}}})
+        extra_data = {"extra_pnginfo": {"workflow": {"id": workflow}}, "encore": {"file": file}}
+        prompt = Prompt(graph, extra_data)
         rows = {id: Row(id, node["class_type"]) for id, node in graph.items()}
         for id, row in rows.items():
             row.parts = (parts or {}).get(id, {})
             steps.get(f"_{id}", lambda row: row.take(Saved("k", Write())))(row)
-        nodes = describe(prompt, rows, self.runs.of_workflow(prompt.workflow()["identity"]))
+        nodes = describe(prompt, rows, self.runs.of_workflow(prompt.workflow()))
         self.count += 1
         self.last = {"id": str(self.count), "workflow": prompt.workflow(), "nodes": nodes}
         self.runs.save(json.loads(json.dumps(self.last)))
@@ -71,6 +72,12 @@ def test_every_change_is_named_with_the_node_where_it_was_made(history):
 def test_another_workflow_with_the_same_ids_is_no_rival(history, first):
     history.run(graph(5), first)
     assert history.run(graph(6), "b")["3"] == "ran because it is new"
+
+
+def test_saving_or_renaming_a_workflow_keeps_its_earlier_runs(history):
+    history.run(graph(5))
+    for seed, file in ((6, "saved.json"), (7, "renamed.json")):
+        assert history.run(graph(seed), file=file)["3"] == "ran because the seed changed"
 
 
 def test_prompts_that_name_no_workflow_are_compared_where_they_look_alike(history):

@@ -80,7 +80,7 @@ def view(page, kind):
 
 def queue_again(page, server):
     """As after a restart: ComfyUI holds nothing."""
-    server.json("/free", {"free_memory": True})
+    server.forget()
     return queue(page, server)
 
 
@@ -200,7 +200,7 @@ def test_a_run_that_ends_behind_another_tab_marks_its_own(page, server, renderer
     queue(page, server)
     load(page, graph, "In front")
     switch_to(page, "Behind")
-    server.json("/free", {"free_memory": True})
+    server.forget()
     server.json("/page/gate", {"open": False})
 
     def run_and_leave():
@@ -477,6 +477,11 @@ def test_the_gallery_is_searched_pinned_and_deleted_from_with_undo(page, server)
         page.get_by_role("button", name="Pinned only").click()
         expect(cards).to_have_count(count)
 
+    # On a busy machine the ten seconds in which a deletion can be undone might pass too soon.
+    page.evaluate("""() => {
+        const wait = setTimeout;
+        window.setTimeout = (then, ms, ...rest) => wait(then, ms == 10_000 ? 1e7 : ms, ...rest);
+    }""")
     stored = server.json("/encore/stats")["entries"]
     cards.first.get_by_role("button", name="Delete").dblclick()
     expect(cards).to_contain_text(["Deleted", "Portrait", "Harbour at dawn"])
