@@ -50,7 +50,8 @@ def as_numbers(levels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
 
 def round_into(levels: Tensor, numbers: Tensor) -> Tensor:
     """The reverse of `as_numbers`. The numbers are overwritten, and clamped so that none wraps."""
-    return levels.copy_(numbers.clamp_(0, WHITE).round_().int())
+    # Devices differ on a cast that overflows, so the top bit is flipped before it and after it.
+    return levels.copy_(numbers.clamp_(0, WHITE).round_().sub_(2**15)).bitwise_xor_(-(2**15))
 
 
 def quantise(image: Tensor) -> Tensor:

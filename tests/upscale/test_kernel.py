@@ -121,7 +121,7 @@ class TestInAJob:
             kernel, "compile_variant", lambda _: may_finish.wait() and {(1, 1, 1): 0}
         )
         with fake_gpu((8, 6)) as gpu:
-            yield SimpleNamespace(device=gpu.device(), finish=finish)
+            yield SimpleNamespace(device=gpu.device(), finish=finish, may_finish=may_finish)
             finish()
 
     @staticmethod
@@ -141,12 +141,13 @@ class TestInAJob:
         assert psnr(fused, untiled(model, self.FRAMES)) > 65
         assert np.array_equal(upscale(model, self.FRAMES, store, card.device)[0], fused)
 
-    def test_a_long_job_changes_to_it_midway(self, card, store):
+    def test_a_long_job_changes_to_it_midway(self, card, store, monkeypatch):
         model, options = random_model(), {"tile": 16, "overlap": 2}
 
         def progress(done, total):
             if done == 1:
-                card.finish()
+                card.may_finish.set()
+                monkeypatch.setattr(compiler, "_PATIENCE_SECONDS", 0)
 
         first, _ = upscale(model, self.FRAMES, store, card.device, progress=progress, **options)
         again, hit = upscale(model, self.FRAMES, store, card.device, **options)
@@ -174,7 +175,9 @@ def test_compiling_waits_for_a_pause_or_until_a_job_has_earned_it(monkeypatch):
     monkeypatch.setattr(kernels, "_load", lambda _: loaded.append(threading.current_thread()))
     try:
         while not kernels.is_ready({"variant"}):
-            clock.now += 0.5
+            clock.now += 2  # a slow tile is no pause
+            threading.Event().wait(0.01)
         assert clock.now == 110 and loaded == [threading.current_thread()]
     finally:
+        kernels.end_job()
         clock.now += 5  # the pause that the background thread is waiting for

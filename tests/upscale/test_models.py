@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from encore_cache.upscaler.options import Options, UpscaleError
 from encore_cache.upscaler.tiling.plan import ReceptiveField, choose_plan
 from PIL import Image
 from spandrel import ModelTiling, SizeRequirements
-from spandrel.architectures import ESRGAN, RCAN, SPAN, DRUNet, FFTformer, SwinIR
+from spandrel.architectures import ESRGAN, PLKSR, RCAN, SPAN, DRUNet, FFTformer, SwinIR
 from support.jobs import CPU, LEVEL, noise, upscale
 from support.material import photo, psnr, random_model, real_model, untiled
 
@@ -118,6 +119,20 @@ def test_auto_precision_needs_both_the_model_and_the_device():
     assert gpu.precision_for(model, "auto") == "mixed"
     with pytest.raises(UpscaleError, match="cannot run in fp16"):
         gpu.precision_for(model, "fp16")
+
+
+def test_auto_never_computes_an_upsamplers_coordinates_in_half_precision():
+    gpu, given = dataclasses.replace(CPU, likes_half=True), []
+    other = random_model()
+    options = {"n_blocks": 1, "upscaling_factor": 2, "layer_norm": True, "dysample": True}
+    model = random_model(PLKSR.RealPLKSR, **options)
+    other.model.upsampler = model.model.to_img
+    assert model.supports_half and gpu.precision_for(other, "auto") == "fp32"
+    kind = type(model.model.to_img)
+    forward = kind.forward
+    with patch.object(kind, "forward", lambda it, x: given.append(x.dtype) or forward(it, x)):
+        upscale(model, noise(16, 16), device=gpu)
+    assert set(given) == {torch.float32}
 
 
 @pytest.mark.parametrize("layer", [0, -1], ids=["first layer", "last layer"])

@@ -22,7 +22,8 @@ class ArrayProduct:
 
     def __init__(self, job: Job, dtype: DTypeLike) -> None:
         self._job = job
-        self.frames = allocate(job.shape, dtype, job.engine.spill_folder)
+        on_gpu = not job.engine.runner.device.is_cpu
+        self.frames = allocate(job.shape, dtype, job.engine.spill_folder, huge_pages=on_gpu)
 
     def fill(self, pieces: DevicePieces) -> Meta:
         fill(self.frames, pieces)

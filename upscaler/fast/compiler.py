@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import math
 import threading
 import time
 from collections.abc import Set
@@ -14,7 +15,7 @@ from .fused import Call, Variant
 _log = logging.getLogger("encore")
 
 # Compiling holds Python's lock, which would stall a job that launches thousands of small steps.
-# So it waits for a pause between tiles of at least this long.
+# So it waits for a pause between jobs of at least this long.
 _PAUSE_SECONDS = 1.0
 # By now a job without pauses has gained more on the stock node than compiling will cost it.
 _PATIENCE_SECONDS = 10.0
@@ -40,14 +41,15 @@ class Compiler:
         self._compiled: set[Variant] = set()
         self._requested: set[Variant] = set()
         self._lock = threading.Lock()
-        self._busy_since = self._last_tile = -_PAUSE_SECONDS
+        self._busy_since = 0.0
+        self._idle_since: float | None = -math.inf  # None while a job runs
 
     def is_ready(self, variants: Set[Variant]) -> bool:
         """To be asked before each tile. What is missing is compiled in the background."""
         now = time.monotonic()
-        if now - self._last_tile > _PAUSE_SECONDS:
+        if self._is_pausing():
             self._busy_since = now
-        self._last_tile = now
+        self._idle_since = None
         if now - self._busy_since >= _PATIENCE_SECONDS:
             self.compile(variants)
         elif missing := variants - self._requested - self._compiled:
@@ -56,6 +58,10 @@ class Compiler:
                 target=self._compile_in_pauses, args=[missing], name="encore-compile"
             ).start()
         return not self.is_off and variants <= self._compiled
+
+    def end_job(self) -> None:
+        if self._idle_since is None:
+            self._idle_since = time.monotonic()
 
     def compile(self, variants: Set[Variant]) -> None:
         with self._lock:
@@ -78,6 +84,10 @@ class Compiler:
         with torch.cuda.device(self._where):  # Triton launches on the current card
             kernel.launch(call)
 
+    def _is_pausing(self) -> bool:
+        since = self._idle_since
+        return since is not None and time.monotonic() - since >= _PAUSE_SECONDS
+
     def _load(self, variant: Variant) -> None:
         from . import kernel
 
@@ -89,7 +99,7 @@ class Compiler:
         """Python waits for this thread as it exits, since one killed inside LLVM could crash it."""
         waiting = list(variants)
         while waiting and threading.main_thread().is_alive():
-            if time.monotonic() - self._last_tile > _PAUSE_SECONDS:
+            if self._is_pausing():
                 self.compile({waiting.pop()})
             else:
                 time.sleep(0.1)

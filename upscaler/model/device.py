@@ -52,8 +52,19 @@ class Device:
 
     def precision_for(self, model: ImageModelDescriptor, asked: str) -> str:
         if asked == "auto":
-            return ("fp16" if model.supports_half else "mixed") if self.likes_half else "fp32"
+            return _quickest_safe_precision(model) if self.likes_half else "fp32"
         if not {"fp16": model.supports_half, "bf16": model.supports_bfloat16}.get(asked, True):
             name = model.architecture.name
             raise UpscaleError(f"{name} models cannot run in {asked}; set precision to auto.")
         return asked
+
+
+def _quickest_safe_precision(model: ImageModelDescriptor) -> str:
+    """The DySample upsampler computes pixel coordinates in the precision of its input.
+
+    In fp16 they are wrong by more the larger the tile is, which a small probe cannot show. Under
+    autocast RealPLKSR hands it fp32, but other architectures hand it a convolution's fp16.
+    """
+    if any(type(layer).__name__ == "DySample" for layer in model.model.modules()):
+        return "mixed" if model.architecture.id == "PLKSR" else "fp32"
+    return "fp16" if model.supports_half else "mixed"

@@ -73,6 +73,8 @@ class Network:
         """Frees the memory that is reused from tile to tile. The weights stay for the next job."""
         self._space.clear()
         window_groups.cache_clear()
+        for path in self._paths.values():
+            path.end_job()
 
     def _copy(self) -> PlainPath:
         private = copy_model(self._model, self.device.where, self._dtype, self._layout)
@@ -101,7 +103,8 @@ class Network:
 
     def _switch_off(self, name: str, cause: str) -> None:
         self._names.remove(name)
-        self._paths.pop(name, None)
+        if name in self._paths:
+            self._paths.pop(name).end_job()
         architecture = self._model.architecture.name
         _log.warning(
             'Encore: the "%s" path is off for this %s model, in favour of its own layers: %s',

@@ -87,6 +87,9 @@ class Path:
     def is_ready(self) -> bool:
         return True
 
+    def end_job(self) -> None:
+        pass
+
     def __call__(self, images: Tensor, margins: Margins) -> Tensor:
         return crop(self._plain.run(images, self._model), margins, self._model.scale)
 
@@ -133,6 +136,9 @@ class _Fused(Path):
 
     def is_ready(self) -> bool:
         return self._compiler.is_ready(self._variants)
+
+    def end_job(self) -> None:
+        self._compiler.end_job()
 
 
 class _Layers(Path):

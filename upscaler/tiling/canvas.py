@@ -19,13 +19,21 @@ _ALWAYS_FITS = 64_000_000
 
 
 def allocate(
-    shape: Shape, dtype: DTypeLike, spill_folder: Path | None, *, ram_share: float = 0.5
+    shape: Shape,
+    dtype: DTypeLike,
+    spill_folder: Path | None,
+    *,
+    ram_share: float = 0.5,
+    huge_pages: bool = False,
 ) -> Frames:
     """By default half of the free RAM is the limit, since the next node will want a copy."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size <= _ALWAYS_FITS or size <= machine.free_memory() * ram_share:
-        # numpy asks for huge pages, which are several times quicker to touch than torch's.
-        return np.empty(shape, dtype)
+        # numpy asks for huge pages, and torch does not. They are quicker to touch, which counts
+        # beside a GPU, but several times slower on virtual machines that hand idle memory back.
+        if huge_pages:
+            return np.empty(shape, dtype)
+        return torch.empty(size, dtype=torch.uint8).numpy().view(dtype).reshape(shape)
     folder = spill_folder or Path(tempfile.gettempdir())
     if size > machine.free_space(folder):
         raise UpscaleError(f"The job needs {format_size(size)} in {folder}, more than is free.")
