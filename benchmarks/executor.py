@@ -49,7 +49,7 @@ def resume(folder: Path) -> None:
     (plain.base / "models" / "checkpoints").mkdir()
     diffusion.make_checkpoint(plain.base / "models" / "checkpoints" / "model.safetensors")
     with plain, ours:
-        without, storing = alternate((plain, ours), graph, 7)
+        without, storing = alternate((plain, ours), graph, 5)
         first, again = (server.restart().run(graph(0)) for server in (plain, ours))
         assert shown(first) == shown(again) and set(again.executed) == {"out", "save"}
     header("text to image, 256 px, 10 steps", "without Encore", "with Encore", "ratio")
@@ -75,7 +75,7 @@ def tax(folder: Path) -> None:
                 without, taxed = alternate(
                     (plain, ours),
                     lambda at: trivial(count, count * 100 + at, chained),
-                    7,
+                    7 if count < 300 else 3,
                 )
                 change = f"{(taxed - without) * 1000:+.0f} ms, {taxed / without - 1:+.0%}"
                 row(shape, duration(without), duration(taxed), change)
@@ -116,7 +116,7 @@ def start(folder: Path) -> None:
 
     plain, ours = (server_with_packs(folder / str(it), encore=it) for it in (None, "encore"))
     with plain, ours:
-        rounds = [(*timed(plain), *timed(ours)) for _ in range(5)]
+        rounds = [(*timed(plain), *timed(ours)) for _ in range(3)]
     times = [statistics.median(column) for column in zip(*rounds, strict=True)]
     header("with the real packs", "without Encore", "with Encore")
     row("until it serves", duration(times[0]), duration(times[2]))

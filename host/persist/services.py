@@ -41,7 +41,7 @@ class Services:
         self.doubts = Doubts(store.notes)
         self.kinds = Kinds(owners)
         self.memos = Memos()
-        files = PackFiles(tracer, _menu_folders())
+        files = PackFiles(tracer, self.memos, _menu_folders())
         tracer.on_idle_read = files.hear
         generators.add_device(model_management.get_torch_device())
         with tracer.deaf():

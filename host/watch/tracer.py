@@ -199,6 +199,9 @@ class Tracer:
         path = os.path.abspath(os.fsdecode(given))
         return path if self.is_data(path) else None
 
+    def is_hosts_thread(self, stack: Iterable[str]) -> bool:
+        return is_servers_thread() or Home.HOST in map(self._owners.of_file, stack)
+
     def is_data(self, path: str) -> bool:
         is_code = self._owners.of_path(path) in (Home.PYTHON, Home.LIBRARY, Home.HOST)
         return not (is_code or path.startswith(_SYSTEM_FOLDERS) or "\0" in path)

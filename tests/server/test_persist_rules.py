@@ -397,3 +397,15 @@ def test_a_host_that_drops_every_value_at_once_finishes_with_the_same_result(tmp
         graph["sampler"]["inputs"]["model"] = ["new", 0]
         assert shown(run(server.restart(), graph)) != shown(first)
         assert "Encore: its patch" not in server.log
+
+
+def test_what_a_pack_reads_between_nodes_counts_only_if_it_is_its_own_data(server, graph):
+    style = server.base / "custom_nodes" / "wild" / "style.txt"
+    graph["patch"] = node("WildStyled", value=["ckpt", 0])
+    graph["sampler"]["inputs"]["model"] = ["patch", 0]
+    style.write_text("1")
+    first = run(server, graph)
+    run(server, chain(node("WildFingerprinted", name="weather.txt")))
+    assert set(run(server, graph, anew=True).executed) == {"out"}
+    style.write_text("2")
+    assert shown(run(server, graph, anew=True)) != shown(first)

@@ -149,3 +149,23 @@ def as_on_portable_windows(value):
 def tries_text_as_path(value, text):
     os.path.exists(os.path.join(folder_paths.get_input_directory(), text.strip()))
     return (value,)
+
+
+def read_input(cls, name):
+    with open(os.path.join(folder_paths.get_input_directory(), name)) as file:
+        return file.read()
+
+
+declare("WildFingerprinted", {"name": "STRING"}, ("INT",), IS_CHANGED=classmethod(read_input))(
+    lambda name: (1,)
+)
+
+
+def read_style(self):
+    with open(os.path.join(os.path.dirname(__file__), "style.txt")) as file:
+        self.style = int(file.read())
+
+
+@declare("WildStyled", {"value": "MODEL"}, ("MODEL",), method=True, __init__=read_style)
+def styled(self, value):
+    return (type(value)(value.base, value.patch + self.style),)
