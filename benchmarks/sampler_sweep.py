@@ -34,7 +34,11 @@ def cut_all(
     """Those that are cancelled share a process, which is killed before any of them goes on."""
     expected, cuts = {}, {}
     for name, graph in graphs.items():
-        expected[name] = finish(reference, graph)
+        try:
+            expected[name] = finish(reference, graph)
+        except AssertionError as error:
+            print(f"{name} does not run without Encore either: {str(error)[:300]!r}")
+            continue
         # After a global counter has moved, nothing more of its pack is recorded in that process.
         is_killed = chance.random() < kills or "counter in global" in name
         cuts[name] = chance.randrange(1, expected[name].calls), is_killed
@@ -44,9 +48,9 @@ def cut_all(
     server.stop(kill=True)
     server.start()
     header("case", "how", "at call", "of", "calls afterwards", "outcome", "bits")
-    counts, is_right = collections.Counter[tuple[str, str]](), True
-    for name, graph in graphs.items():
-        outcome, (at, is_killed) = finish(server, graph), cuts[name]
+    counts, is_right = collections.Counter[tuple[str, str]](), len(cuts) == len(graphs)
+    for name, (at, is_killed) in cuts.items():
+        outcome = finish(server, graphs[name])
         is_same, how = outcome.bits == expected[name].bits, "kill -9" if is_killed else "cancel"
         said = outcome.said or "no record"
         row(

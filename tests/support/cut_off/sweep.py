@@ -39,6 +39,7 @@ def _nested(graph):
 def guiders_and_patches():
     three = {"model": MODEL, "negative": ["neg", 0]}
     third = {"third": node("CutterText", seed=3)}
+    basic = node("BasicGuider", model=MODEL, conditioning=["pos", 0])
     dual = node("DualCFGGuider", cond1=["pos", 0], cond2=["third", 0], **three)
     perp = node("PerpNegGuider", positive=["pos", 0], empty_conditioning=["third", 0], **three)
     two_models = node("DualModelGuider", model=MODEL, model_negative=["lora", 0], **CONDITIONS)
@@ -51,7 +52,7 @@ def guiders_and_patches():
     layers = {"double_layers": "0", "single_layers": "0", "end_percent": 0.6}
     return {
         "CFGGuider": custom(),
-        "BasicGuider": custom(node("BasicGuider", model=MODEL, conditioning=["pos", 0])),
+        "BasicGuider": custom(basic),
         "DualCFGGuider": custom(dual) | third,
         "PerpNegGuider": custom(perp) | third,
         "DualModelGuider": custom(two_models) | lora,
@@ -62,7 +63,7 @@ def guiders_and_patches():
         "hook keyframes": cases.hooked(),
         "LoRA": patched("LoraLoaderModelOnly", lora_name="style.safetensors"),
         "Wan": _video(plain("uni_pc", "wan")),
-        "ar_video": _video(custom(method=node("SamplerARVideo"), model="causal")),
+        "ar_video": _video(custom(basic, node("SamplerARVideo"), "causal")),
         "context windows": patched("ContextWindowsManual", _video(plain(model="wan")), **windows),
         "nested latents": _nested(custom(model="ltx")),
         "DifferentialDiffusion": patched("DifferentialDiffusion", masked()),
