@@ -13,7 +13,7 @@ from common import MB, duration, header, row
 from support.cut_off import cases, cut, cutting_server, recorded, share_models
 from support.real_packs import run_as_page
 
-PLAN = {"eager": False, "sleep": 0.15}
+PLAN = {"eager": False, "sleep": 0.1}
 SEEDS = itertools.count()
 
 

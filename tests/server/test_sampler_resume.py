@@ -157,9 +157,17 @@ def test_after_a_failed_last_check_momentum_is_put_back_and_nothing_is_stored(se
     graph = patched("DriftOutside", graph)
     cut(server, graph, 6)
     server.forget()
+    assert server.json("/stateful/drift-steps") == 6
     outcome = finish(server, graph)
     assert outcome[:3] == (finish(reference, graph).bits, STEPS + 2, "sampler.not_repeated")
     assert "had to start over" in server.reasons()["sampler"]["reason"] and not recorded(server)
+    assert server.json("/stateful/drift-steps") == 5 + STEPS  # the server was not put back
+
+
+@pytest.mark.usefixtures("leaves_marks")
+def test_a_core_network_that_keeps_state_is_not_replayed(server):
+    cut(server, graph := flux(), 6, memo=True)
+    assert finish(server, graph, memo=True)[1:3] == (STEPS, "sampler.keeps_state")
 
 
 def test_a_rerun_replays_nothing(server):

@@ -16,6 +16,7 @@ from ...watch.owners import Home, Owners, Pack, closure_of
 _SEQUENCES = (list, tuple, collections.deque)
 _ARRAYS = (torch.Tensor, np.ndarray)
 _PATCHES = {"model_options", "object_patches", "attachments"}
+_SERVING = ("server", "execution")
 _MOST_PLACES = 50_000
 
 
@@ -58,6 +59,8 @@ def _inside(value: Any, owners: Owners) -> Mapping[Any, Any]:
     if isinstance(value, functools.partial):
         return {"function": value.func, "given": value.args, "named": value.keywords}
     if isinstance(value, (type, types.ModuleType, torch.nn.Module, *_ARRAYS)):
+        return {}
+    if type(value).__module__ in _SERVING:  # a progress bar leads here, and on to the queue
         return {}
     attributes = getattr(value, "__dict__", {})
     if is_patcher(value):

@@ -24,6 +24,7 @@ from .reach import UnwatchableError, reach
 from .record import file_stamps
 
 _SCHEDULE = "sample_sigmas"
+_OF_ANY_MODULE = frozenset(vars(torch.nn.Module()))
 _OUTSIDE_THE_CALL = (
     *(WrappersMP.OUTER_SAMPLE, WrappersMP.PREPARE_SAMPLING, WrappersMP.SAMPLER_SAMPLE),
     *(WrappersMP.PREDICT_NOISE, WrappersMP.CALC_COND_BATCH, WrappersMP.APPLY_MODEL),
@@ -43,7 +44,8 @@ class Call:
 
     @property
     def network(self) -> Any:
-        return self.executor.class_obj.diffusion_model
+        network = self.executor.class_obj.diffusion_model
+        return getattr(network, "_orig_mod", network)  # inside the wrapper of torch.compile
 
     @property
     def control(self) -> dict[str, list[Any]]:
@@ -69,7 +71,8 @@ class Surroundings:
         """A digest of all of it, which is the same in any process."""
         self._packs_changed()
         self._texts, networks, has_patches = self._survey(call)
-        for network in networks if self._request.packs else ():  # the host's own keep no state
+        # Looking into every layer takes milliseconds, and only a pack's code keeps state there.
+        for network in networks if self._request.packs else ():
             if id(network) not in self._networks:
                 names = self._services.environment.hosts_names
                 snapshot = Snapshot({"": [network]}, self._services.owners, names, is_deep=True)
@@ -103,6 +106,11 @@ class Surroundings:
                 networks.append(value)
             elif callable(value):
                 has_patches = True
+        # One of the host's own networks, HiDream O1, keeps a cache that changes its last bits.
+        usual = self._services.environment.hosts_names
+        own = vars(call.network).items()
+        kept = {name: it for name, it in own if name not in _OF_ANY_MODULE and name not in usual}
+        texts |= {f"network{path}": _text(it) for path, it in reach(kept, self._services.owners)}
         noted = (
             sorted(seen.draws.seeded),
             sorted(seen.written),

@@ -44,6 +44,8 @@ def install():
                 os.kill(os.getpid(), 9)
             raise comfy.model_management.InterruptProcessingException
         calls, started = calls + 1, time.perf_counter()
+        if plan.get("memo"):  # as a network of the host's own may keep one
+            model.diffusion_model.memo = calls
         time.sleep(plan.get("sleep", 0))
         output = apply_model(model, *given, **named)
         seconds.append(time.perf_counter() - started)

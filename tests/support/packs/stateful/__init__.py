@@ -7,6 +7,8 @@ import builtins
 import itertools
 
 import torch
+from aiohttp import web
+from server import PromptServer
 
 from .declare import NODE_CLASS_MAPPINGS as NODE_CLASS_MAPPINGS
 from .declare import declare
@@ -87,15 +89,21 @@ def hide_last_step(model):
 @declare("DriftOutside", {"model": "MODEL"}, ("MODEL",))
 def drift_outside(model):
     """Keeps state between the calls of the network, which a replay moves as a real run does."""
-    steps, total = [], torch.zeros(1)
+    steps, total, server = [], torch.zeros(1), PromptServer.instance
 
     def drift(arguments):
+        server.drift_steps = getattr(server, "drift_steps", 0) + 1
         steps.append(None)
         return arguments["denoised"] + total.add_(0.01) * len(steps)
 
     model = model.clone()
     model.set_model_sampler_post_cfg_function(drift)
     return (model,)
+
+
+@PromptServer.instance.routes.get("/stateful/drift-steps")
+async def drift_steps(request):
+    return web.json_response(vars(PromptServer.instance).pop("drift_steps"))
 
 
 @declare("ReadSchedule", {"model": "MODEL"}, ("MODEL",))
