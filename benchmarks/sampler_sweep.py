@@ -14,7 +14,7 @@ from common import header, row
 from support.cut_off import cases, cut, cutting_server, finish, recorded, share_models, sweep
 from support.real_packs import server as real
 
-PARTS = ("samplers", "patches", "packs", "stops")
+PARTS = ("flux", "sd", "patches", "packs", "stops")
 
 
 def servers(folder: Path, with_packs: bool) -> tuple[Any, Any]:
@@ -85,7 +85,8 @@ def run_part(part: str, reference: Any, server: Any, arguments: argparse.Namespa
     if part == "stops":
         return raise_stops(reference, server, names[0])
     makers = {
-        "samplers": lambda: sweep.samplers(names[0]),
+        "flux": lambda: sweep.samplers(names[0], "flux"),
+        "sd": lambda: sweep.samplers(names[0], "sd"),
         "patches": sweep.guiders_and_patches,
         "packs": sweep.packs,
     }

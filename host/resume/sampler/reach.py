@@ -36,6 +36,8 @@ def reach(root: object, owners: Owners) -> Iterator[tuple[str, Any]]:
         if not waiting:
             return
         path, value = waiting.pop()
+        if type(value).__module__ in _SERVING:  # a progress bar leads here, and on to the queue
+            continue
         yield path, value
         if type(value) not in SCALARS and (type(value) is tuple or id(value) not in entered):
             entered[id(value)] = value
@@ -59,8 +61,6 @@ def _inside(value: Any, owners: Owners) -> Mapping[Any, Any]:
     if isinstance(value, functools.partial):
         return {"function": value.func, "given": value.args, "named": value.keywords}
     if isinstance(value, (type, types.ModuleType, torch.nn.Module, *_ARRAYS)):
-        return {}
-    if type(value).__module__ in _SERVING:  # a progress bar leads here, and on to the queue
         return {}
     attributes = getattr(value, "__dict__", {})
     if is_patcher(value):

@@ -17,8 +17,8 @@ def leaves_marks(name):
     return name.startswith(_MARKING)
 
 
-def samplers(names):
-    return {f"{name} on {model}": plain(name, model) for model in ("flux", "sd") for name in names}
+def samplers(names, model):
+    return {f"{name} on {model}": plain(name, model) for name in names}
 
 
 def _video(graph):
