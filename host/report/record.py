@@ -35,6 +35,7 @@ class Record:
         self._heading = {"id": id, "started": time.time(), "workflow": prompt.workflow()}
         self._earlier = runtime.runs.of_workflow(prompt.workflow())
         self._rows: dict[str, Row] = {}
+        self._was_persisting = runtime.store is not None and runtime.store.settings.persist
         self._is_marked = bool(self.rerun)
         self._is_published = False
         self._publishing = threading.RLock()
@@ -54,7 +55,7 @@ class Record:
     def describe(self) -> Run:
         rows = {id: self.row(id) for id in list(self.graph)}
         nodes = description.describe(self._prompt, rows, self._earlier)
-        if self._runtime.obstacle is not None:
+        if not self._is_followed:
             nodes = [{**node, "unseen": node["outcome"] == "skipped"} for node in nodes]
         return {**self._heading, "client": digest_json(self._client), "nodes": nodes}
 
@@ -85,11 +86,18 @@ class Record:
             for row in list(self._rows.values()):
                 if row.outcome == "running" and row.progress is None:  # an upscale tells its end
                     row.outcome = "ran"
+            for id in self.outputs if self._is_followed else ():
+                self.row(id).hold()  # an output is always needed, so it ran unless it was held
             run = self.describe()
             self._runtime.runs.save(run)
             self._tell_page(run["nodes"])
             self._add_captions(run)
             self._runtime.announce_change()
+
+    @property
+    def _is_followed(self) -> bool:
+        """If not, nothing says why a node did not run."""
+        return self._was_persisting and self._runtime.obstacle is None
 
     def _node_starts(self) -> None:
         """The host has made its keys by now, and what it saves must not ask for a rerun again."""

@@ -69,6 +69,20 @@ def test_an_upscale_says_why_it_ran(server):
     assert server.reasons()["up"]["reason"].startswith("ran because the scale changed")
 
 
+@pytest.mark.persistence
+def test_a_node_that_the_host_held_is_never_called_unneeded(server):
+    store_upscale(server, "twice.png", 43)
+    server.run(upscale_graph("twice.png"))
+    assert {node["outcome"] for node in server.reasons().values()} == {"held"}
+
+    server.json("/encore/settings", {"name": "persist", "value": "off"})
+    try:
+        server.run(upscale_graph("twice.png", scale=1.5), lines=["up"])
+        assert set(server.reasons()) == {"up", "out"}
+    finally:
+        server.json("/encore/settings", {"name": "persist", "value": None})
+
+
 def test_an_examples_photo_never_replaces_a_users_file(server):
     (file := server.base / "input" / "encore-cat.jpg").write_bytes(b"mine")
     server.json("/encore/example-photo", {"name": file.name})
