@@ -11,7 +11,7 @@ from ..patches.schedule import Schedule
 from ..report.record import Record
 from ..watch.generators import States
 from ..watch.reads import first_changed
-from .graph import Graph, Node
+from .graph import Graph, Link, Node
 from .lineage import Guard, Mark, Name, Origin, Override, Result, Tagged
 from .services import Services
 from .traces import Trace
@@ -54,6 +54,7 @@ class Context:
         self.with_changes: dict[str, Skipped] = {}  # those of them whose changes are still to make
         self.keys: dict[str, str] = {}  # of the nodes that ran or were skipped, with their ids
         self.audited: set[str] = set()  # hits that run all the same, to be compared
+        self.marked: dict[str, set[str]] = {}  # by guard, who has marked it in this prompt
         self.vetoes: dict[str, Reason] = {}
         self.seeded: set[str] = set()  # generators whose state follows from this prompt alone
         self._schedule = schedule
@@ -96,13 +97,15 @@ class Context:
         changed = self._changed(result, False)
         return None if changed is None else Reason("file.outdated", file=changed)
 
-    def veto_on(self, origin: Origin) -> Reason | None:
+    def veto_on(self, origin: Origin, link: Link | None) -> Reason | None:
         """A value that the host holds is what it is, but a fresh host might give another one."""
         result = origin.result
         if result.true_of not in (None, self.id):
             return Reason("input.held")
         if result.prompt == self.id:
             return self.vetoes.get(result.node)
+        if link is not None and self._missed_a_change(result, link[0]):
+            return Reason("input.held")
         changed = self._changed(result, True) or (
             origin.by_content and self._changed(result, False)
         )
@@ -126,6 +129,18 @@ class Context:
             for name, override in skipped.overrides.items():
                 found[name] = override, (*found.get(name, (None, ()))[1], id)
         return found
+
+    def _missed_a_change(self, result: Result, id: str) -> bool:
+        """Whether a fresh host might make it only after another node has changed its input."""
+        authors: set[str] = set()
+        for guard in result.handed:
+            authors.update(guard.marks, self.marked.get(guard.name, ()))
+            pending = (it.marks.get(guard.name) for it in self.with_changes.values())
+            authors.update(mark.author.signature for mark in pending if mark)
+        if not (unseen := authors - result.saw):
+            return False
+        others = self.record.graph.keys() - self.graph.descendants(id)
+        return any(self.graph[other].signature in unseen for other in others)
 
     def _changers_before(self, asker: str) -> list[tuple[str, Skipped]]:
         turn = self.turn_of(asker)

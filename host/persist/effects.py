@@ -69,6 +69,7 @@ class Effects:
     def _mark(self, input: str, author: Author, has_failed: bool) -> None:
         changes = self._changes.get(input, Changes())
         for guard in self._request.origins[input].guards:
+            self._request.context.marked.setdefault(guard.name, set()).add(author.signature)
             old = guard.marks.get(author.signature)
             paths = frozenset(changes.changed).union(old.paths if old else ())
             accumulates = changes.accumulates or bool(old and old.accumulates)

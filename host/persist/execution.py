@@ -78,6 +78,8 @@ class Execution:
             for place, output in enumerate(found)
         ]
         overrides = effects.record(result.key, has_failed=False)
+        if effects.marks:
+            result.saw |= {request.node.signature}
         typed = ((self._kind.output(place), shape) for place, shape in enumerate(shapes))
         origins = origins_of(result, typed, request.origins, self._kind.packs, request.node.name)
         for place, origin in enumerate(origins):

@@ -78,6 +78,8 @@ class Result:
     costs: Mapping[str, float] = field(default_factory=dict)  # seconds by node, to the roots
     unsaved: frozenset[str] = frozenset()  # those of the nodes that no stored value stands for
     true_of: str | None = None  # the prompt, if another prompt might give another value
+    handed: frozenset[Guard] = frozenset()  # of all that the nodes of its lineage were given
+    saw: frozenset[str] = frozenset()  # the signatures of those nodes' marks, and of marks they met
     is_new: bool = False  # no trace of it was found, so there is none of its consumers either
     drafts: tuple[Draft, ...] = ()  # traces of its lineage that were not worth writing alone
 

@@ -37,6 +37,7 @@ class Request:
         # What earlier runs of its class left. Only its own run can show these to be harmless.
         self.leftover_marks: list[tuple[str, Guard, Mark]] = []
         self.leftover_overrides: dict[Name, Override] = {}
+        self._met: set[str] = set()
         self._take_inputs()
         self._take_marks()
         self._take_overrides()
@@ -79,6 +80,9 @@ class Request:
         result.costs = {name: cost for it in inputs for name, cost in it.costs.items()} | own
         result.unsaved = frozenset(own).union(*(it.unsaved for it in inputs))
         result.drafts = tuple({d: None for it in inputs for d in it.drafts if not d.is_written})
+        given = [it.guards for it in self.origins.values() if it.type not in _WITHOUT_PIXELS]
+        result.handed = frozenset().union(*given, *(it.handed for it in inputs))
+        result.saw = frozenset(self._met).union(*(it.saw for it in inputs))
         if limits := {it.true_of for it in inputs} - {None}:
             result.true_of = self.context.id if limits == {self.context.id} else ""
         return result
@@ -95,7 +99,7 @@ class Request:
         for name, origin in self.origins.items():
             result = origin.result
             self.flaw = self.flaw or context.flaw_in(origin)
-            self.veto = self.veto or context.veto_on(origin)
+            self.veto = self.veto or context.veto_on(origin, node.links.get(name))
             if origin.link is None:
                 self.impurity = self.impurity or result.impurity
             elif not context.always_run.isdisjoint(origin.makers):
@@ -119,6 +123,7 @@ class Request:
         for name, origin in self.origins.items():
             for guard in origin.guards:
                 for mark, skipped in self.context.marks_on(guard, self.node.id):
+                    self._met.add(mark.author.signature)
                     if mark in origin.older_marks:
                         continue
                     if self._is_explained(mark.author) and not mark.is_spoiled:

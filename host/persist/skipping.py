@@ -66,6 +66,7 @@ class Skipper:
         if trace.marks or trace.overrides:
             author = request.author(key.digest)
             mark = Mark(author)
+            result.saw |= {author.signature}
             marked = (request.origins[name] for name in trace.marks)
             skipped.marks = {guard.name: mark for origin in marked for guard in origin.guards}
             skipped.overrides = {

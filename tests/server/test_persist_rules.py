@@ -409,3 +409,11 @@ def test_what_a_pack_reads_between_nodes_counts_only_if_it_is_its_own_data(serve
     assert set(run(server, graph, anew=True).executed) == {"out"}
     style.write_text("2")
     assert shown(run(server, graph, anew=True)) != shown(first)
+
+
+def test_nothing_is_restored_after_a_held_value_whose_input_a_node_now_changes(server, graph):
+    graph["second"] = sampler(["ckpt", 0], ["pos", 0], ["neg", 0], ["sampler", 0], 1)
+    graph["decode"]["inputs"]["samples"] = ["second", 0]
+    run(server, graph)
+    run(server, {**graph, "out": node("ProbeShow", value=["sampler", 0])})
+    assert not run(server, {**graph, "spoil": node("WildSpoil", value=["empty", 0])}).restored

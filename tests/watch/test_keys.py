@@ -35,7 +35,7 @@ class Context(SimpleNamespace):
             str,
             lambda _: False,
         )
-        self.flaw_in, self.veto_on = lambda origin: origin.result.flaw, lambda origin: None
+        self.flaw_in, self.veto_on = lambda origin: origin.result.flaw, lambda *_: None
         self.marks_on = lambda guard, asker: [(mark, ()) for mark in guard.marks.values()]
 
 
