@@ -68,6 +68,10 @@ class Owners:
             return Home.LIBRARY
         return owner or Home.ELSEWHERE
 
+    def is_above_code(self, folder: str) -> bool:
+        start = os.path.join(os.path.normcase(folder), "")
+        return any(root.startswith(start) for root in self._roots)
+
     def modules(self) -> dict[Owner, list[dict[str, Any]]]:
         """The names of each loaded module, by its owner. They are listed anew when one is added."""
         if len(sys.modules) != self._module_count:

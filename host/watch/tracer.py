@@ -122,6 +122,8 @@ class Tracer:
     def file(self, kind: str, given: object) -> None:
         if not (seen := self._observation()) or not (path := self._path(given)):
             return
+        if kind == "status" and self._owners.is_above_code(path):
+            return  # `realpath(__file__)` looks at each such folder, and none can be missing
         if kind == "path":
             seen.opened.add(path)
         if path not in seen.resolved and path not in seen.written:
