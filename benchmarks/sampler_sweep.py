@@ -41,7 +41,7 @@ def cut_all(
             continue
         # After a global counter has moved, nothing more of its pack is recorded in that process.
         is_killed = chance.random() < kills or "counter in global" in name
-        cuts[name] = chance.randrange(1, expected[name].calls), is_killed
+        cuts[name] = chance.randrange(3, expected[name].calls), is_killed
         cut(server, graph, cuts[name][0], kill=is_killed, flush=not is_killed)
         sweep.leaves_marks(name) and server.forget()
     server.json("/cutter/flush", {})

@@ -109,6 +109,15 @@ def test_a_cancelled_sampler_goes_on_in_the_same_process_and_leaves_nothing(serv
     assert finish(server, graph).calls == 0
 
 
+def test_a_cancel_leaves_nothing_on_a_guider_that_the_host_still_holds(server, reference):
+    graph = cases.custom(
+        node("BasicGuider", model=["load", 0], conditioning=["pos", 0]), None, "flux"
+    )
+    cut(server, graph, 6)
+    assert finish(server, graph) == (finish(reference, graph).bits, 4, "resumed", 6)
+    assert "changed its input" not in server.reasons()["sampler"]["reason"]
+
+
 @pytest.mark.usefixtures("leaves_marks")
 def test_a_patch_that_a_cancel_left_in_mid_work_is_not_replayed(server, reference):
     graph = patched("CountCalls", with_momentum(flux()), place="nowhere")

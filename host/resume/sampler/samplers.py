@@ -23,6 +23,7 @@ _STOP_PARTS = (
     *("input end_at_step", "link end_at_step", "input return_with_leftover_noise"),
     "link sigmas",
 )
+_WHILE_SAMPLING = ("conds", "inner_model", "loaded_models")
 _MOST_LEFT = 3
 
 
@@ -47,6 +48,17 @@ class Samplers:
         """Around one sampling. `inputs` are the noise, the latent, the sampler and the sigmas."""
         if (execution := self._execution()) is None:
             return
+        scratch = [name for name in _WHILE_SAMPLING if name not in vars(guider)]
+        try:
+            yield from self._recording(execution, guider, inputs)
+        except BaseException:
+            # The host removes these only after a success. Left on the guider, they would count as
+            # a change to the node's input, and keep the next run from being resumed or stored.
+            for name in () if execution.request.node.kind.packs else scratch:
+                vars(guider).pop(name, None)
+            raise
+
+    def _recording(self, execution: Execution, guider: Any, inputs: tuple[Any, ...]) -> Around:
         request, seen = execution.request, execution.watch.seen
         context, services = request.context, request.context.services
         row = context.record.row(context.graph.shown_as(request.node.id))

@@ -46,7 +46,8 @@ def cut(server, graph, at, *, kill=False, **plan):
 
 def finish(server, graph, **plan):
     server.json("/cutter", plan)
-    bits = shown(run_as_page(server, graph))
+    # RES4LYF adds its sampler and guider to the latent, with identifiers that no two runs share.
+    bits = shown(run_as_page(server, graph)).partition(", 'sampler':")[0]
     calls = server.json("/cutter", {})
     details = server.reasons()["sampler"]["details"] if server.pack else ()
     for clause in details:

@@ -14,7 +14,7 @@ _MARKING = ("APG", "SelfAtt", "Tome", "counter", "FluxKV", "context", "RES4", "L
 
 def leaves_marks(name):
     """Such a case's model is unloaded after it, or the next case would not be recorded."""
-    return name.startswith(_MARKING)
+    return name.startswith(_MARKING) or name == "DualModelGuider"
 
 
 def samplers(names, model):
@@ -44,7 +44,7 @@ def guiders_and_patches():
     perp = node("PerpNegGuider", positive=["pos", 0], empty_conditioning=["third", 0], **three)
     two_models = node("DualModelGuider", model=MODEL, model_negative=["lora", 0], **CONDITIONS)
     lora = {"lora": node("LoraLoaderModelOnly", model=MODEL, lora_name="style.safetensors")}
-    referring = plain(model="flux", positive=["refer", 0], cfg=1.0) | {
+    referring = plain(model="flux", positive=["refer", 0], negative=["refer", 0]) | {
         "small": node("EmptySD3LatentImage", **SIZE),
         "refer": node("ReferenceLatent", conditioning=["pos", 0], latent=["small", 0]),
     }
