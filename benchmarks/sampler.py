@@ -1,7 +1,7 @@
 """What recording a sampler costs, and what resuming it saves: python benchmarks/sampler.py
 
-The network is a small Flux, on a batch of latents as large as one of 1024 px. A pause of 0.3 s in
-each call stands for a GPU's work. Encore decides by itself what to record, as it does for users.
+The network is a small Flux on a real latent of 1024 px, with a pause that brings a call to the
+time that it takes on a quick GPU. Encore decides by itself what to record, as it does for users.
 """
 
 import itertools
@@ -13,13 +13,13 @@ from common import MB, duration, header, row
 from support.cut_off import cases, cut, cutting_server, recorded, share_models
 from support.real_packs import run_as_page
 
-PLAN = {"eager": False, "sleep": 0.3}
+PLAN = {"eager": False, "sleep": 0.1}
 SEEDS = itertools.count()
 
 
 def graph(steps: int, *, with_pack: bool = False) -> dict[str, Any]:
     made = cases.plain("euler", "flux", next(SEEDS), steps=steps, cfg=1.0)
-    made["latent"]["inputs"] |= {"width": 256, "height": 256, "batch_size": 16}
+    made["latent"]["inputs"] |= {"width": 1024, "height": 1024}
     return cases.patched("CountCalls", made, place="nowhere") if with_pack else made
 
 
@@ -43,11 +43,17 @@ def measure(plain: Any, ours: Any) -> None:
         wholes[steps] = whole
     print(f"\nPages left after success: {len(recorded(ours))}")
     header("kill -9 at 80% of", "record", "the rest", "of the whole")
-    prompt = graph(50)
-    cut(ours, prompt, 40, kill=True, flush=False, **PLAN)
-    size = sum(page.stat().st_size for page in recorded(ours))
-    seconds, _ = sample(ours, prompt)
-    row("50 steps", f"{size / MB:.0f} MB", duration(seconds), f"{seconds / wholes[50]:.0%}")
+    for steps, with_pack in ((50, False), (30, True)):
+        prompt = graph(steps, with_pack=with_pack)
+        cut(ours, prompt, steps * 4 // 5, kill=True, flush=False, **PLAN)
+        size = sum(page.stat().st_size for page in recorded(ours))
+        seconds, _ = sample(ours, prompt)
+        row(
+            f"{steps} steps",
+            f"{size / MB:.0f} MB",
+            duration(seconds),
+            f"{seconds / wholes[steps]:.0%}",
+        )
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ _ON_SD = (
     *("CFGZeroStar", "CFGNorm", "TCFG", "Mahiro", "FreSca", "Epsilon Scaling", "RenormCFG"),
     *("ModelSamplingDiscrete", "SelfAttentionGuidance", "EasyCache", "LazyCache", "APG"),
 )
+_METHOD = "FluxKontextMultiReferenceLatentMethod"
 _MARKING = ("APG", "SelfAtt", "Tome", "counter", "FluxKV", "context", "RES4", "LanP", "KJ", "LTX")
 
 
@@ -46,7 +47,8 @@ def guiders_and_patches():
     lora = {"lora": node("LoraLoaderModelOnly", model=MODEL, lora_name="style.safetensors")}
     referring = plain(model="flux", positive=["refer", 0], negative=["refer", 0]) | {
         "small": node("EmptySD3LatentImage", **SIZE),
-        "refer": node("ReferenceLatent", conditioning=["pos", 0], latent=["small", 0]),
+        "method": node(_METHOD, conditioning=["pos", 0], reference_latents_method="index"),
+        "refer": node("ReferenceLatent", conditioning=["method", 0], latent=["small", 0]),
     }
     windows = {"context_length": 3, "context_overlap": 1, "dim": 2}
     layers = {"double_layers": "0", "single_layers": "0", "end_percent": 0.6}
