@@ -4,6 +4,12 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+import torch
+
+# Triton reads this as it is imported, which any test module may cause. Without a card, the kernel
+# then runs in its interpreter.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 # With the root on the path, the pack's `nodes` and `cli` would be importable under those names.
 sys.path[:] = [p for p in sys.path if Path(p).resolve() != Path(__file__).resolve().parents[1]]

@@ -251,7 +251,8 @@ def test_each_copy_of_a_subgraph_shows_its_own_hit(page, server, renderer):
 
 
 def test_a_node_says_no_hit_while_it_computes_or_after_a_cancel(page, server, renderer):
-    ids = load_upscale(page, server)
+    # So large that the job outlasts a page which it leaves little processor time.
+    ids = load(page, upscale_graph(new_photo(server, width=400)))
     queue(page, server), queue_again(page, server)
     wait_for_badge(page, ids["up"], "^Reused")
     for name, value in (("scale", 64), ("tile", 32), ("overlap", 0)):
@@ -259,7 +260,7 @@ def test_a_node_says_no_hit_while_it_computes_or_after_a_cancel(page, server, re
 
     def run_and_cancel():
         page.get_by_test_id("queue-button").click()
-        expect(view(page, "upscale")).to_contain_text(re.compile(r"3840 × 2560 .* [\d,]+ tiles"))
+        expect(view(page, "upscale")).to_contain_text(re.compile(r"25600 × 2560 .* [\d,]+ tiles"))
         wait_for_badge(page, ids["up"], "^$")
         server.request("/interrupt", {})
 
@@ -384,7 +385,8 @@ def test_the_swap_keeps_links_and_flags_makes_room_and_is_one_step_to_undo(page,
             const at = (name) => app.graph.getNodeById(ids[name]);
             at("out").pos = [at("up").pos[0], at("up").pos[1] + 160];
             Object.assign(at("folded").flags, {collapsed: true, pinned: true});
-            app.graph.convertToSubgraph(new Set([at("inner")]));
+            // At its least height, the host resizes this node during a run, which is an undo step.
+            app.graph.convertToSubgraph(new Set([at("inner")])).node.setSize([300, 300]);
             return app.loadGraphData(app.graph.serialize());  // as saved and opened again
         }""",
         ids,

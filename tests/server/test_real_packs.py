@@ -1,5 +1,6 @@
 """Workflows on popular third-party packs survive a restart, with no setting changed."""
 
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -10,9 +11,13 @@ from support.real_packs.rounds import EDITED, SEEDS, edit_files, outcomes, plain
 pytestmark = pytest.mark.persistence
 
 ALWAYS_RUN = {
-    "easy kSampler": ("sampler", "it is an output node"),
-    "easy fullkSampler": ("sampler", "it is an output node"),
+    "easy kSampler": ("sampler", "it is an output node|draws unseeded random numbers"),
+    "easy fullkSampler": ("sampler", "it is an output node|draws unseeded random numbers"),
+    "MaskDetailerPipe": ("sampler", "it is a live object"),
 }
+# Their first run leaves state on the model or guider that the later seeds share.
+FIRST_SEED_ONLY = ("WanVideoNAG", "MultimodalGuider", "GuiderParameters")
+RESTORED = [name for name in WORKFLOWS if name not in (*ALWAYS_RUN, *FIRST_SEED_ONLY)]
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +55,19 @@ def test_each_seed_gives_the_bits_of_a_host_without_encore(plain, cached, name):
 @pytest.mark.parametrize("name", ALWAYS_RUN)
 def test_what_runs_again_says_why(cached, name):
     id, reason = ALWAYS_RUN[name]
-    assert reason in cached.restarted[name, SEEDS[0]].records[id]["reason"]
+    assert re.search(reason, cached.restarted[name, SEEDS[0]].records[id]["reason"])
 
 
-@pytest.mark.parametrize("name", [name for name in WORKFLOWS if name not in ALWAYS_RUN])
+@pytest.mark.parametrize("name", FIRST_SEED_ONLY)
+def test_a_run_on_state_that_an_earlier_seed_left_is_not_stored(cached, name):
+    first, *later = SEEDS
+    assert not cached.restarted[name, first].costly
+    for seed in later:
+        assert "changed its input" in cached.first[name, seed].records["sampler"]["reason"]
+        assert "sampler" in cached.restarted[name, seed].executed
+
+
+@pytest.mark.parametrize("name", RESTORED)
 def test_no_loader_or_sampler_runs_after_a_restart(cached, name):
     for seed in SEEDS:
         outcome = cached.restarted[name, seed]

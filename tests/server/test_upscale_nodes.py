@@ -220,6 +220,8 @@ def test_the_file_node_names_files_as_save_image_does_and_adds_the_current_workf
         assert server.request(f"/view?type=temp&filename={preview}")[1][:4] == b"RIFF"
         path.write_bytes(b"edited")
     assert results[0][:2] == ("MIS", (360, 240)) and results[1] == ("HIT", *results[0][1:])
+    # The queue's journal holds a job's workflow until just after the job has ended.
+    wait_for(lambda: not list((server.store / "queue").glob("*/*.job")))
     stored = (path.read_bytes() for path in server.store.rglob("*") if path.is_file())
     assert not any(b"-secret" in data for data in stored)
 
