@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import safetensors.torch
 import torch
@@ -19,21 +20,7 @@ from comfy.ops import disable_weight_init as operations  # noqa: E402
 
 with open("comfy/sd1_clip_config.json") as file:
     clip = CLIPTextModel(json.load(file), torch.float32, "cpu", operations)
-unet = UNetModel(
-    image_size=32,
-    in_channels=4,
-    out_channels=4,
-    model_channels=320,
-    num_res_blocks=[1],
-    channel_mult=[1],
-    num_heads=8,
-    use_spatial_transformer=True,
-    context_dim=768,
-    transformer_depth=[1],
-    transformer_depth_output=[1, 1],
-    transformer_depth_middle=1,
-    legacy=False,
-)
+unet = UNetModel(**json.loads(Path(__file__).with_name("small_unet.json").read_text()))
 vae = AutoencoderKL(
     embed_dim=4,
     ddconfig={

@@ -65,23 +65,8 @@ def save_gguf(name, weights):
 def write_stable_diffusion():
     config = json.loads(Path("comfy/sd1_clip_config.json").read_text())
     clip = random_weights(CLIPTextModel(config, torch.float32, "cpu", operations))
-    unet = random_weights(
-        UNetModel(
-            image_size=32,
-            in_channels=4,
-            out_channels=4,
-            model_channels=320,
-            num_res_blocks=[1],
-            channel_mult=[1],
-            num_heads=8,
-            use_spatial_transformer=True,
-            context_dim=768,
-            transformer_depth=[1],
-            transformer_depth_output=[1, 1],
-            transformer_depth_middle=1,
-            legacy=False,
-        )
-    )
+    shape = json.loads((Path(__file__).parents[1] / "small_unet.json").read_text())
+    unet = random_weights(UNetModel(**shape))
     vae = random_weights(TAESD()) | {"vae_scale": torch.tensor(1.0), "vae_shift": torch.tensor(0.0)}
     # Mid-grey with some contrast, so that clamping leaves a picture.
     last = [name for name in vae if name.startswith("taesd_decoder") and name.endswith("bias")][-1]

@@ -88,9 +88,10 @@ def _write_wan_embeddings(server):
 
 
 def _models():
-    """Made once for each version of the script."""
+    """Made once for each version of the script and of the network that it reads."""
     script = Path(__file__).with_name("make_models.py")
-    version = hashlib.sha256(script.read_bytes()).hexdigest()[:12]
+    sources = script.read_bytes() + (script.parents[1] / "small_unet.json").read_bytes()
+    version = hashlib.sha256(sources).hexdigest()[:12]
     folder = Path.home() / ".cache" / "encore-ci" / f"tiny-models-{version}"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
