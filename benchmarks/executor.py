@@ -127,9 +127,11 @@ def signals(folder: Path) -> None:
     """The differential test must find a wrong result when any one signal is switched off."""
     header("switched off", "first wrong result")
     for at, signal in enumerate(ARGS.signal or SIGNALS):
-        (folder / str(at)).mkdir()
-        wrong = without_signal(folder / str(at), signal).wrong
-        row(signal, wrong[0].partition(":")[0] if wrong else "NONE")
+        for seed in range(ARGS.seed, ARGS.seed + 8):  # not every graph has a place where it matters
+            (base := folder / f"{at}-{seed}").mkdir()
+            if wrong := without_signal(base, signal, seed).wrong:
+                break
+        row(signal, f"seed {seed}, {wrong[0].partition(':')[0]}" if wrong else "NONE")
 
 
 def large(folder: Path) -> None:

@@ -18,6 +18,7 @@ class Schedule:
         self.skipped: set[str] = set()
         self._cache = execution_list.output_cache
         self._offered: set[str] = set()
+        self._partial: list[str] = []
 
     def pending(self) -> set[str]:
         return set(self.list.pendingNodes)
@@ -65,8 +66,14 @@ class Schedule:
             self.list.unstage_node_execution()
         return bool(sources)
 
-    def put(self, id: str, outputs: list[Any]) -> None:
+    def put(self, id: str, outputs: list[Any], *, is_whole: bool) -> None:
+        self._partial += [] if is_whole else [id]
         self._cache.set_local(id, execution.CacheEntry(ui=None, outputs=outputs))
+
+    def end(self) -> None:
+        """The next prompt may take an output that this one could do without."""
+        for id in self._partial:
+            self.evict(id)
 
     def evict(self, id: str) -> None:
         if (cache := self._cache_of(id)) is not None:

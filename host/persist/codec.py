@@ -16,6 +16,7 @@ _SCALARS = (type(None), bool, int, float, str)
 _SEQUENCES: dict[type, str] = {list: "list", tuple: "tuple", torch.Size: "size"}
 _OBJECTS: dict[type, str] = {NestedTensor: "nested", ClipVisionOutput: "clip vision"}
 _TYPES = {name: kind for kind, name in (_SEQUENCES | _OBJECTS).items()}
+CONTAINERS = (dict, *_SEQUENCES, *_OBJECTS)  # all that a stored value can hold its tensors in
 _MOST_ITEMS = 100_000
 _DEEPEST = 50
 

@@ -1,18 +1,19 @@
 """What one prompt knows, for all of its nodes: what ran, what was skipped, and what that left."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
 from ...cache_backend.entries import Subject
 from ...cache_backend.reasons import Reason
+from .. import internals
 from ..patches.schedule import Schedule
 from ..report.record import Record
 from ..watch.generators import States
 from ..watch.reads import first_changed
 from .graph import Graph, Link, Node
-from .lineage import Guard, Mark, Name, Origin, Override, Result, Tagged
+from .lineage import Guard, Mark, Name, Origin, Override, Result, Shape, Tagged
 from .services import Services
 from .traces import Trace
 
@@ -29,6 +30,7 @@ class Skipped:
     subject: Subject | None = None
     parts: Mapping[str, str] = field(default_factory=dict)
     key: str | None = None
+    is_stored: bool = False  # whether the store had all that this prompt takes from it
     is_twin: bool = False
     generators: tuple[States, frozenset[str]] | None = None  # as they were at its turn
     # The changes that it would have made. They count in keys, and are made if a node needs them.
@@ -49,6 +51,9 @@ class Context:
         self.id, self.epoch, self.state = record.id, services.epoch, services.state
         self.always_run = frozenset(services.store.settings.always_run)
         self.environment_parts = cache(services.environment.parts)
+        names = {node.get("class_type") for node in record.graph.values()}
+        self.kinds = [services.kinds[name] for name in names & internals.node_classes().keys()]
+        self.may_skip = not any(kind.reaches_the_executor for kind in self.kinds)
         self.skipped: dict[str, Skipped] = {}
         self.turns: dict[str, int] = {}
         self.with_changes: dict[str, Skipped] = {}  # those of them whose changes are still to make
@@ -87,6 +92,17 @@ class Context:
         if (outputs := self._schedule.held(id)) is not None:
             return [it.origin for it in outputs if isinstance(it, Tagged)]
         return self.skipped[id].origins if id in self.skipped else None
+
+    def takes_only_data(self, id: str, shapes: Sequence[Shape]) -> bool:
+        """Whether the prompt can do without the node's live outputs, such as a detailer's pipe."""
+        live = {place for place, shape in enumerate(shapes) if not shape.is_data}
+        if not live:
+            return True
+        if len(live) == len(shapes) or id not in self.graph.queued or not self.may_skip:
+            return False
+        identity = self._schedule.identity  # the host hands one node's value to its equals as well
+        sources = {source for source, place in self.graph.links if place in live}
+        return identity(id) not in map(identity, sources)
 
     def flaw_in(self, origin: Origin) -> Reason | None:
         result = origin.result

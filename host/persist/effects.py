@@ -9,36 +9,40 @@ from ...cache_backend.reasons import Reason
 from ..watch.host_state import SWITCH
 from ..watch.objects import Changes
 from ..watch.pack_state import Difference
-from ..watch.reads import Answers
-from .lineage import HOST, Author, Mark, Name
+from .lineage import HOST, Author, Guard, Mark, Name
+from .marking import Marking
 from .request import Request
 from .state import Drift
+from .watching import Watch
 
 
 class Effects:
     """A node may run again on what it left last time, if it leaves just the same again."""
 
     def __init__(
-        self,
-        request: Request,
-        changes: Mapping[str, Changes],
-        drift: Drift,
-        inputs: Mapping[str, Sequence[Any]],
-        reads: Answers,
+        self, request: Request, watch: Watch, drift: Drift, inputs: Mapping[str, Sequence[Any]]
     ) -> None:
-        self._reads = reads
         self.flaw: Reason | None = None
-        self._request, self._changes, self._drift, self._inputs = request, changes, drift, inputs
+        self._request, self._drift, self._inputs = request, drift, inputs
+        self._reads = watch.seen.reads
+        self.moved_a_pack = any(it.plain or it.has_memo for it in drift.packs.values())
+        self._marking = Marking(request, watch, moved_a_pack=self.moved_a_pack)
         self._spoiled_marks: list[Mark] = []
         self._spoiled_names: dict[Name, bool] = {}
-        self._marked = {name for name, it in changes.items() if it.changed}
+        self._marked = {place for place, it in self._marking.changes.items() if it.changed}
         self._renewed: list[Name] = []
         self._judge_marks()
         self._judge_overrides()
 
     @property
     def marks(self) -> tuple[str, ...]:
-        return tuple(sorted(self._marked & self._request.origins.keys()))
+        return tuple(sorted({input for input, _ in self._marked}))
+
+    @property
+    def spared(self) -> tuple[str, ...]:
+        """The names of the guards of marked inputs that got no mark."""
+        guards = (guard for input in self.marks for guard in self._request.origins[input].guards)
+        return tuple(sorted({it.name for it in guards} - {it.name for _, it in self._marked}))
 
     @property
     def replaces_code(self) -> bool:
@@ -58,36 +62,38 @@ class Effects:
         if not (self._marked or self._drift.tokens or self._renewed):
             return {}
         author = request.author(key, self._files)
-        for name in self.marks:
-            self._mark(name, author, has_failed)
+        for input, guard in self._marked:
+            self._mark(guard, self._changes_to(input, guard), author, has_failed)
         renewed = {name: (it := state.overrides[name].token, it) for name in self._renewed}
         self._drift.tokens = renewed | self._drift.tokens
         state.record(self._drift, author, self._spoiled_names)
         now = {name: state.overrides.get(name) for name in self._drift.tokens}
         return {name: None if it is None else it.token for name, it in now.items()}
 
-    def _mark(self, input: str, author: Author, has_failed: bool) -> None:
-        changes = self._changes.get(input, Changes())
-        for guard in self._request.origins[input].guards:
-            self._request.context.marked.setdefault(guard.name, set()).add(author.signature)
-            old = guard.marks.get(author.signature)
-            paths = frozenset(changes.changed).union(old.paths if old else ())
-            accumulates = changes.accumulates or bool(old and old.accumulates)
-            was_spoiled = old is not None and (old.is_spoiled or old in self._spoiled_marks)
-            # A run that was cut off leaves a patch in the middle of its work, momentum and all.
-            is_spoiled = was_spoiled or (has_failed and bool(changes.changed))
-            guard.marks[author.signature] = Mark(author, paths, accumulates, is_spoiled)
+    def _changes_to(self, input: str, guard: Guard) -> Changes:
+        return self._marking.changes.get((input, guard), Changes())
+
+    def _mark(self, guard: Guard, changes: Changes, author: Author, has_failed: bool) -> None:
+        self._request.context.marked.setdefault(guard.name, set()).add(author.signature)
+        old = guard.marks.get(author.signature)
+        paths = frozenset(changes.changed).union(old.paths if old else ())
+        accumulates = changes.accumulates or bool(old and old.accumulates)
+        was_spoiled = old is not None and (old.is_spoiled or old in self._spoiled_marks)
+        # A run that was cut off leaves a patch in the middle of its work, momentum and all.
+        is_spoiled = was_spoiled or (has_failed and bool(changes.changed))
+        guard.marks[author.signature] = Mark(author, paths, accumulates, is_spoiled)
+        guard.is_worn |= guard in self._marking.worn
 
     def _judge_marks(self) -> None:
         for input, guard, mark in self._request.leftover_marks:
-            changes = self._changes.get(input, Changes())
+            changes = self._changes_to(input, guard)
             if self._is_own(mark.author):
-                self._marked.add(input)
-                if not changes.changed:
+                self._marked.add((input, guard))
+                if all(self._marking.is_setting(input, it) for it in changes.changed.values()):
                     continue
                 self._spoiled_marks.append(mark)
             elif mark.paths <= changes.rewritten and not changes.accumulates:
-                self._marked.add(input)
+                self._marked.add((input, guard))
                 guard.marks.pop(mark.author.signature, None)  # it has replaced all of that
                 continue
             self.flaw = self.flaw or mark.blame()

@@ -3,8 +3,9 @@
 import concurrent.futures
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import torch
@@ -77,14 +78,24 @@ class Entries:
         hit = self.store.fetch(subject, _decode)
         return hit if isinstance(hit, Hit) else None
 
-    def write_traces(self, drafts: Iterable[Draft]) -> None:
+    def write_traces(self, last: Draft, prompt: str) -> None:
+        """A result is found only through the traces of its whole lineage.
+
+        Those of values that the host has held for a while may have expired, or been cleared.
+        """
+
         def write(draft: Draft) -> None:
             if (subject := self.subject(draft.key, draft.files)) is not None:
                 self.traces.write(draft, subject.key.digest)
 
-        for draft in drafts:
-            draft.is_written = True
-            self.when_known(draft.files, lambda draft=draft: write(draft))  # type: ignore[misc]
+        waiting = [last]
+        while waiting:
+            if (draft := waiting.pop()).checked_in == prompt:
+                continue
+            if not (draft.is_written and self.traces.has(draft.request)):
+                self.when_known(draft.files, partial(write, draft))
+            draft.is_written, draft.checked_in = True, prompt
+            waiting += draft.before
 
     def when_known(self, files: Answers, task: Callable[[], object]) -> None:
         """Run a task now, or in the background once the digest of every file is known."""

@@ -15,6 +15,7 @@ from .effects import Effects
 from .entries import BYTES_PER_SECOND, is_worth_keeping
 from .lineage import HOST, Origin, Result, origins_of, tag
 from .outputs import Output
+from .remaking import with_parts
 from .request import Request
 from .showing import shown_parts, shown_pixels
 from .state import Drift
@@ -82,11 +83,15 @@ class Execution:
             result.saw |= {request.node.signature}
         typed = ((self._kind.output(place), shape) for place, shape in enumerate(shapes))
         origins = origins_of(result, typed, request.origins, self._kind.packs, request.node.name)
+        is_own = key is not None and always is None and self._has_one_product(found, effects)
         for place, origin in enumerate(origins):
+            if not origin.is_data:
+                origin = with_parts(origin, outputs[place], request, self.watch, is_own=is_own)
             outputs[place] = tag(outputs[place], (inner or {}).get(place, origin))
         if always is not None and all(output.flat for output in found):
             result.costs, result.unsaved = {}, frozenset()  # no later result can spare this work
-        is_stored = self._store(key, result, found, row, always)
+        is_enough = self._context.takes_only_data(request.node.id, shapes)
+        is_stored = self._store(key, result, found, row, always, is_data_enough=is_enough)
         if key is not None and result.flaw is None and (always is None or effects.replaces_code):
             watch = self.watch
             trace = Trace(
@@ -98,15 +103,19 @@ class Execution:
                 disturbs=watch.disturbs,
                 overrides=overrides,
                 marks=effects.marks,
+                spared=effects.spared,
                 is_stored=is_stored,
                 always_runs=always is not None,
             )
-            self._keep_trace(
-                Draft(request.key, key, result.files, trace, request.traces or ()), result
-            )
+            self._keep_trace(request.draft(key, result, trace), result)
         for listener in self.on_finish:
             listener()
         return result
+
+    def _has_one_product(self, found: list[Output], effects: Effects) -> bool:
+        """Whether it gave one live output, and put no object anywhere else."""
+        has_left_some = effects.marks or effects.moved_a_pack or self.watch.own_state.has_memo
+        return not has_left_some and sum(output.flat is None for output in found) == 1
 
     def _reason(self, code: str) -> Reason:
         return Reason(f"node.{code}", node=self.request.title)
@@ -130,9 +139,7 @@ class Execution:
     def _take_effects(self) -> Effects:
         drift = self._look()
         self.watch.conclude(drift.packs)
-        effects = Effects(
-            self.request, self.watch.changes, drift, self._inputs, self.watch.seen.reads
-        )
+        effects = Effects(self.request, self.watch, drift, self._inputs)
         state, memory = self.watch.own_state, self.watch.memory
         if effects.counts(state, memory.changed):
             self._impurity = self._impurity or self._reason("counts")
@@ -187,7 +194,14 @@ class Execution:
         return result, key
 
     def _store(
-        self, key: Key | None, result: Result, found: list[Output], row: Row, always: str | None
+        self,
+        key: Key | None,
+        result: Result,
+        found: list[Output],
+        row: Row,
+        always: str | None,
+        *,
+        is_data_enough: bool,
     ) -> bool:
         request, entries = self.request, self._context.services.entries
         if self._kind.is_ours and row.outcome != "running":  # an upscale stores its own pixels
@@ -195,8 +209,9 @@ class Execution:
             return False
         row.parts, row.build_seconds = shown_parts(key or request.key, result), self.watch.seconds
         row.obstacle = row.obstacle or request.veto
-        live = next((output.live_type for output in found if output.live_type), None)
-        flat = None if live else Flattened([list(output.values) for output in found])
+        kinds = (output.live_type for output in found if not is_data_enough)
+        live = next(filter(None, kinds), None)
+        flat = None if live else Flattened([list(it.values) if it.flat else [] for it in found])
         only_loads = not request.origins and any(it.kind == "input" for it in result.files)
         reason = result.flaw or result.impurity or (always and Reason(f"always.{always}"))
         if not reason and live:
@@ -238,10 +253,9 @@ class Execution:
     def _keep_trace(self, draft: Draft, result: Result) -> None:
         """Traces of trivial nodes are written only once a node after them is worth skipping."""
         trace = draft.trace
-        result.drafts += (draft,)
+        result.drafts = (draft,)
         result.is_new = not self.request.traces and not trace.always_runs
         matters = trace.is_stored or trace.reads or trace.overrides or trace.marks
         if matters or trace.uses_generators or trace.seconds >= _WORTH_A_TRACE_SECONDS:
             self._context.state.catch_up()
-            self._context.services.entries.write_traces(result.drafts)
-            result.drafts = ()
+            self._context.services.entries.write_traces(draft, self._context.id)

@@ -23,6 +23,7 @@ class Follower:
         self._runtime, self._tracer, self._services = runtime, tracer, services
         self._one_prompt = threading.Lock()
         self._record: Record | None = None
+        self._schedule: Schedule | None = None
         self._queued: Mapping[str, Any] | None = None  # set while the prompt is being followed
 
     def look_away(self) -> None:
@@ -38,6 +39,7 @@ class Follower:
             return
         with contextlib.ExitStack() as stack:
             stack.callback(self._one_prompt.release)
+            stack.callback(self._end_schedule)
             store = self._runtime.require_store()
             self._record = record = self._runtime.record_of(prompt_id)
             stack.callback(record.publish)
@@ -54,11 +56,17 @@ class Follower:
                 if followed is not None:
                     followed.end()
 
+    def _end_schedule(self) -> None:
+        schedule, self._schedule = self._schedule, None
+        if schedule is not None:
+            schedule.end()
+
     def stage(self, schedule: Schedule, id: str) -> bool:
         """False if the node is not to run now."""
         if self._queued is None or self._record is None:
             return not schedule.wait_for(id, schedule.missing(id))
         if self.prompt is None:
+            self._schedule = schedule
             self.prompt = Prompt(self._services.result(), self._record, schedule, self._queued)
         return self.prompt.stage(id)
 

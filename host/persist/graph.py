@@ -189,6 +189,12 @@ class Graph:
         return found
 
     @cached_property
+    def links(self) -> set[Link]:
+        """Every output that a queued node takes."""
+        values = (value for node in self.queued.values() for value in node["inputs"].values())
+        return {(link[0], int(link[1])) for link in filter(is_link, values)}
+
+    @cached_property
     def _consumers(self) -> dict[str, set[str]]:
         consumers: dict[str, set[str]] = {}
         for id, node in self.queued.items():

@@ -58,9 +58,10 @@ class Mark:
 class Guard:
     """Shared by all values that may share memory. It holds their marks, by author's signature."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, *, is_data: bool) -> None:
+        self.name, self.is_data = name, is_data
         self.marks: dict[str, Mark] = {}
+        self.is_worn = False  # a mark lies in what its node made, and goes if that is made again
 
 
 @dataclass(eq=False)
@@ -81,7 +82,7 @@ class Result:
     handed: frozenset[Guard] = frozenset()  # of all that the nodes of its lineage were given
     saw: frozenset[str] = frozenset()  # the signatures of those nodes' marks, and of marks they met
     is_new: bool = False  # no trace of it was found, so there is none of its consumers either
-    drafts: tuple[Draft, ...] = ()  # traces of its lineage that were not worth writing alone
+    drafts: tuple[Draft, ...] = ()  # its trace, or else the nearest ones of its lineage
 
     def rest_on(self, others: Iterable[Result]) -> None:
         """It is current only as long as these are, which the nodes of its expansion gave."""
@@ -104,6 +105,9 @@ class Origin:
     packs: frozenset[Pack] = frozenset()  # whose code a live value may carry
     makers: frozenset[str] = frozenset()  # the classes and packs behind a live value
     type: str = "*"
+    # By id, what the patch and guider nodes behind a live value made, each with its node's guard.
+    parts: Mapping[int, tuple[object, Guard]] = field(default_factory=dict, repr=False)
+    may_be_remade: bool = False  # whether running its node again is quick, and loses nothing
 
     def made_after(self, mark: Mark) -> Origin:
         return replace(self, older_marks=self.older_marks | {mark}) if self.is_data else self
@@ -151,7 +155,8 @@ def origins_of(
         # Outputs of one node may share memory too, but a checkpoint's three parts do not.
         family = kind if kind in _MODELS else "data" if shape.is_data else ""
         if family not in own:
-            own[family] = Guard(f"{result.key or uuid.uuid4().hex} {family}")
+            name_of_guard = f"{result.key or uuid.uuid4().hex} {family}"
+            own[family] = Guard(name_of_guard, is_data=shape.is_data)
         shared = [inputs[input] for input in shape.shares]
         guards = frozenset([own[family]]).union(*(it.guards for it in shared))
         link = shape.content or (result.key and f"{result.key}:{place}")

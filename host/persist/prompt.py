@@ -9,7 +9,6 @@ from collections.abc import Hashable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 from ...cache_backend.reasons import Reason
-from .. import internals
 from ..patches.schedule import Schedule
 from ..report.record import Record
 from .context import Context, Skipped
@@ -17,6 +16,7 @@ from .execution import Execution
 from .graph import Graph, Node
 from .lineage import Origin, Result, Tagged, tag
 from .outputs import Output
+from .remaking import Remaker
 from .request import Request
 from .services import Services
 from .skipping import Skipper
@@ -34,17 +34,15 @@ class Prompt:
         self._schedule = schedule
         self._skipper = Skipper(self.context)
         self._supply = Supply(self.context, schedule)
+        self._remaker = Remaker(self.context, schedule)
         self._staged: Request | None = None
         self._ran: set[str] = set()  # the host may drop a value at once, and then runs it again
         self._twins: dict[Hashable, str] = {}
-        names = {node.get("class_type") for node in record.graph.values()}
-        kinds = [services.kinds[name] for name in names & internals.node_classes().keys()]
-        self._may_skip = not any(kind.reaches_the_executor for kind in kinds)
         self._pending_at_start = schedule.pending()
         # The host holds the value of such a node, and so its edits are not made this time.
         idle = (it for id, it in record.graph.items() if id not in self._pending_at_start)
         self._lacks_edits = any(node.get("class_type") in services.editors for node in idle)
-        packs = {*services.environment.patchers, *(pack for kind in kinds for pack in kind.packs)}
+        packs = set(services.environment.patchers).union(*(it.packs for it in self.context.kinds))
         services.state.record(services.state.look(packs, at_host=True), None, {})
 
     def stage(self, id: str) -> bool:
@@ -59,11 +57,15 @@ class Prompt:
         if id in self.context.skipped and id not in wanted:  # a lazy input has asked for it again
             schedule.skip(id, again=True)
             return False
-        request = self._staged = self._request(self.graph[id])
+        request = self._request(self.graph[id])
+        if schedule.wait_for(id, self._remaker.drop_worn_inputs(request)):
+            self.context.vetoes.pop(id, None)
+            return False
+        self._staged = request
         if id in wanted:
             request.traces = self.context.skipped[id].traces
         elif skipped := self._skippable(request):
-            if self._may_skip:
+            if self.context.may_skip:
                 self._skip(id, skipped)
                 return False
             if not (skipped.marks or skipped.overrides) and self._supply.restore(id, skipped):
@@ -147,7 +149,7 @@ class Prompt:
         return Origin(Result(source, "", -1), None, False)
 
     def _skippable(self, request: Request) -> Skipped | None:
-        if self._may_skip and self.context.skipped:
+        if self.context.may_skip and self.context.skipped:
             twin = self.context.skipped.get(
                 self._twins.get(self._schedule.identity(request.node.id), "")
             )
@@ -190,7 +192,7 @@ class Prompt:
         turn = self.context.turn_of(node.id)
         awaited = {id for it in consumers for id in self._schedule.missing(it)}
         earlier = (id for id in skipped if id in awaited and skipped[id].turn < turn)
-        unstored = (id for id in earlier if not ((it := skipped[id].trace) and it.is_stored))
+        unstored = (id for id in earlier if not skipped[id].is_stored)
         return [id for id in unstored if id not in self._ran and self._schedule.held(id) is None]
 
     def _made_inside(self, id: str, outputs: list[Any]) -> dict[int, Origin]:

@@ -11,11 +11,11 @@ from ...cache_backend.reasons import Reason
 from ..watch.host_state import SWITCH
 from .graph import Node
 from .lineage import HOST, Author, Guard, Mark, Name, Origin, Override, Result
+from .traces import Draft, Trace
 
 if TYPE_CHECKING:
     from ..watch.reads import Answers
     from .context import Context
-    from .traces import Trace
 
 _WITHOUT_PIXELS = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO")
 
@@ -79,13 +79,16 @@ class Request:
         own = {result.key or f"#{self.node.id}": seconds} if seconds >= 0.001 else {}
         result.costs = {name: cost for it in inputs for name, cost in it.costs.items()} | own
         result.unsaved = frozenset(own).union(*(it.unsaved for it in inputs))
-        result.drafts = tuple({d: None for it in inputs for d in it.drafts if not d.is_written})
+        result.drafts = tuple({d: None for it in inputs for d in it.drafts})
         given = [it.guards for it in self.origins.values() if it.type not in _WITHOUT_PIXELS]
         result.handed = frozenset().union(*given, *(it.handed for it in inputs))
         result.saw = frozenset(self._met).union(*(it.saw for it in inputs))
         if limits := {it.true_of for it in inputs} - {None}:
             result.true_of = self.context.id if limits == {self.context.id} else ""
         return result
+
+    def draft(self, key: Key, result: Result, trace: Trace) -> Draft:
+        return Draft(self.key, key, result.files, trace, self.traces or (), result.drafts)
 
     def _take_inputs(self) -> None:
         context, node = self.context, self.node

@@ -57,18 +57,22 @@ class Skipper:
     def _skip(self, request: Request, trace: Trace, reads: Answers, subject: Subject) -> Skipped:
         context, kind, key = self._context, request.node.kind, request.key_with(trace.needs)
         result = request.result(key, reads, trace.seconds)
-        result.unsaved = frozenset() if trace.is_stored else result.unsaved
+        is_stored = trace.is_stored and context.takes_only_data(request.node.id, trace.shapes)
+        result.unsaved = frozenset() if is_stored else result.unsaved
+        draft = request.draft(key, result, trace)
+        draft.is_written, result.drafts = True, (draft,)
         typed = ((kind.output(place), shape) for place, shape in enumerate(trace.shapes))
         origins = origins_of(result, typed, request.origins, kind.packs, request.node.name)
         skipped = self._skipped(request, origins)
         skipped.trace, skipped.subject, skipped.key = trace, subject, key.digest
         skipped.traces, skipped.parts = request.traces, shown_parts(key, result)
+        skipped.is_stored = is_stored
         if trace.marks or trace.overrides:
             author = request.author(key.digest)
             mark = Mark(author)
             result.saw |= {author.signature}
-            marked = (request.origins[name] for name in trace.marks)
-            skipped.marks = {guard.name: mark for origin in marked for guard in origin.guards}
+            marked = {guard.name for name in trace.marks for guard in request.origins[name].guards}
+            skipped.marks = dict.fromkeys(marked.difference(trace.spared), mark)
             skipped.overrides = {
                 n: Override(it, author) if it else None for n, it in trace.overrides.items()
             }

@@ -3,11 +3,16 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from comfy_execution.graph_utils import ExecutionBlocker
+
 from ...cache_backend.store import Hit
 from ..patches.schedule import Schedule
 from .context import Context, Skipped
 from .lineage import tag
 from .showing import shown_pixels
+
+# It stands for a live output that no node of the prompt takes.
+_NOT_KEPT = ExecutionBlocker("Encore did not keep this output. Set its node to Always run.")
 
 
 class Supply:
@@ -41,7 +46,7 @@ class Supply:
             self.provide(self._context.skipped[id].sources)
 
     def restore(self, id: str, skipped: Skipped) -> bool:
-        if not (skipped.trace and skipped.trace.is_stored and skipped.subject):
+        if not (skipped.is_stored and skipped.subject):
             return False
         if self._entries.store.should_audit():
             self._context.audited.add(id)
@@ -49,8 +54,11 @@ class Supply:
         hit = self._entries.load(skipped.subject)
         if hit is None or len(hit.value) != len(skipped.origins):
             return False
-        outputs = [tag(*pair) for pair in zip(hit.value, skipped.origins, strict=True)]
-        self._schedule.put(id, outputs)
+        pairs = list(zip(hit.value, skipped.origins, strict=True))
+        outputs = [
+            tag(values if origin.is_data else [_NOT_KEPT], origin) for values, origin in pairs
+        ]
+        self._schedule.put(id, outputs, is_whole=all(it.is_data for it in skipped.origins))
         row = self._context.record.row(id)
         row.key, row.parts = skipped.subject.key.digest, skipped.parts
         row.build_seconds, row.size = hit.manifest.build_seconds, hit.manifest.size

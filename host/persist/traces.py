@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...cache_backend.keys import Key
@@ -27,6 +27,7 @@ class Trace:
     marks: tuple[str, ...]  # the inputs that it changed in place
     is_stored: bool
     always_runs: bool
+    spared: tuple[str, ...] = ()  # the guards of those inputs that the changes did not concern
     entry: str = ""
 
     @property
@@ -59,20 +60,23 @@ class Trace:
             tuple(map(str, data["marks"])),
             bool(data["is_stored"]),
             bool(data["always_runs"]),
+            tuple(map(str, data.get("spared", ()))),
             str(data["entry"]),
         )
 
 
 @dataclass(eq=False)
 class Draft:
-    """A trace that has not been written. The digests of its files may not be known yet."""
+    """A trace, with all that it takes to write it. Its files' digests may not be known yet."""
 
     request: Key  # what was known before the node ran; the note goes by this
     key: Key  # with the generators that it turned out to need
     files: Answers
     trace: Trace
     older: Sequence[Trace]
+    before: tuple["Draft", ...] = field(repr=False)  # those of the nodes that gave its inputs
     is_written: bool = False
+    checked_in: str = ""  # the last prompt that has made sure of it
 
 
 class Traces:
@@ -82,6 +86,9 @@ class Traces:
     def find(self, request: Key) -> list[Trace]:
         """Newest first. There are several when a file has had several contents."""
         return _parse(self._notes.recall(_note(request)))
+
+    def has(self, request: Key) -> bool:
+        return self._notes.recall(_note(request)) is not None
 
     def gather(self, requests: Sequence[Key]) -> None:
         """Ask the remote about all of these at once."""

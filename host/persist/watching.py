@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -34,6 +34,7 @@ class Watch:
         self.leaves: dict[str, str] = {}
         self.disturbs: tuple[str, ...] = ()
         self.changes: dict[str, Changes] = {}
+        self.reached: Mapping[int, object] = {}  # by id, what its inputs held at the start
         self.memory = services.memos.of_instance(instance)
         self.memory.difference(instance)
         self.seen = Observation(request.packs, request.context.queued, self._draws())
@@ -55,7 +56,8 @@ class Watch:
         """Complete the reads. `packs` holds what has changed in each pack during the run."""
         seen, services, own = self.seen, self._services, self._request.node.kind.packs
         if seen.snapshot is not None:
-            self.changes, seen.snapshot = seen.snapshot.compare(), None
+            self.changes, self.reached = seen.snapshot.compare(), seen.snapshot.reached
+            seen.snapshot = None
         if (before := self._prompt_before) is not None:
             now = self._prompt_now()
             edited = {id for id in {*before, *now} if before.get(id) != now.get(id)}
@@ -89,6 +91,11 @@ class Watch:
         return any(
             read.kind in ("model", "path") and it.files for read, it in self.seen.reads.items()
         )
+
+    def reach(self, values: Sequence[Any], *, is_deep: bool) -> Mapping[int, object]:
+        """By id, what these values hold now."""
+        owners, names = self._services.owners, self._services.environment.hosts_names
+        return Snapshot({"": values}, owners, names, is_deep=is_deep).reached
 
     def _snapshot(self, given: Mapping[str, Any]) -> Snapshot:
         """A pack that has only called the host, to add a LoRA say, leaves no code behind."""

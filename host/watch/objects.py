@@ -26,19 +26,30 @@ _LONGEST_WALKED = 5000
 _DEEPEST = 40
 
 
+@dataclass(frozen=True)
+class Change:
+    holder: object  # the container, object or function that has changed; None for tensors' values
+    value: object = None  # what it holds now
+    accumulates: bool = True  # whether doing the same again could change it further
+
+
 @dataclass
 class Changes:
     """What happened to one input. Each path names a place inside it."""
 
-    changed: set[str] = field(default_factory=set)
+    changed: dict[str, Change] = field(default_factory=dict)
     rewritten: set[str] = field(default_factory=set)  # with a new value, alike or not
-    accumulates: bool = False  # whether doing the same again could change it further
+
+    @property
+    def accumulates(self) -> bool:
+        return any(change.accumulates for change in self.changed.values())
 
 
 @dataclass
 class _Holder:
     input: str
     path: str
+    value: object
     look: Callable[[], Mapping[Any, Any]]
     copy: dict[Any, Any]
 
@@ -55,9 +66,7 @@ class _Holder:
 class _Tensor:
     input: str
     path: str
-    get: Callable[
-        [], Any
-    ]  # a network's weights are not held, since the host replaces and frees them
+    get: Callable[[], Any]  # weights are not held, since the host replaces and frees them
     in_full: bool | None  # None: only its first values are looked at
     fingerprint: object = None
 
@@ -78,6 +87,7 @@ class Snapshot:
         is_deep: bool,
     ) -> None:
         self.changes: dict[str, Changes] = {}
+        self.reached: dict[int, object] = {}  # by id, all that the inputs hold but their weights
         self._owners, self._hosts_names, self._is_deep = owners, hosts_names, is_deep
         self._holders: list[_Holder] = []
         self.has_pack_code = False  # whether a function or an object of a pack was found
@@ -98,12 +108,10 @@ class Snapshot:
         for holder in self._holders:
             for name, new in holder.differences().items():
                 old = holder.copy.get(name, Missing)
-                self._record(holder.input, f"{holder.path}.{name}", old, new)
+                self._record(holder, name, old, new)
         for it, now in self._look(self._data + self._weights):
             if it.fingerprint != now:
-                changes = self.changes.setdefault(it.input, Changes())
-                changes.changed.add(it.path)
-                changes.accumulates = True
+                self.changes.setdefault(it.input, Changes()).changed[it.path] = Change(None)
         return self.changes
 
     def pause(self) -> None:
@@ -127,15 +135,15 @@ class Snapshot:
         for (it, now), then in zip(self._look(self._weights), fingerprints, strict=True):
             it.fingerprint = now if it.fingerprint == then else it.fingerprint
 
-    def _record(self, input: str, path: str, old: object, new: object) -> None:
-        changes = self.changes.setdefault(input, Changes())
+    def _record(self, holder: _Holder, name: object, old: object, new: object) -> None:
+        changes, path = self.changes.setdefault(holder.input, Changes()), f"{holder.path}.{name}"
         changes.rewritten.add(path)
         if describe(old) != describe(new):
-            changes.changed.add(path)
             wraps_old = isinstance(new, types.FunctionType) and any(
                 it is old for it in closure_of(new).values()
             )
-            changes.accumulates |= wraps_old or isinstance(new, torch.Tensor)
+            accumulates = wraps_old or isinstance(new, torch.Tensor)
+            changes.changed[path] = Change(holder.value, new, accumulates)
 
     @staticmethod
     def _look(watched: list[_Tensor]) -> Iterator[tuple[_Tensor, object]]:
@@ -158,6 +166,7 @@ class Snapshot:
         if type(value) in SCALARS or id(value) in self._seen or depth > _DEEPEST:
             return
         self._seen.add(id(value))
+        self.reached[id(value)] = value
         inside: Mapping[Any, Any] = {}
         if isinstance(value, torch.Tensor):
             self._add_tensor(value, path, is_data)
@@ -165,11 +174,11 @@ class Snapshot:
             if not value.dtype.hasobject and value.nbytes <= _MOST_HASHED_BYTES:
                 self._data.append(_Tensor(self._input, path, lambda: value, True))
         elif isinstance(value, dict):
-            inside = self._hold(path, lambda: value)
+            inside = self._hold(value, path, lambda: value)
         elif isinstance(value, list):
-            inside = self._hold(path, lambda: dict(enumerate(value)))
+            inside = self._hold(value, path, lambda: dict(enumerate(value)))
         elif isinstance(value, set):
-            self._hold(path, lambda: dict.fromkeys(value))
+            self._hold(value, path, lambda: dict.fromkeys(value))
         elif isinstance(value, tuple):
             inside = dict(enumerate(value))
         else:
@@ -184,7 +193,7 @@ class Snapshot:
             is_packs = isinstance(self._owners.of_type(type(value)), Pack)
             self.has_pack_code = is_packs or bool(self._owners.packs_behind(value))
         if isinstance(value, types.FunctionType):
-            return self._hold(path, functools.partial(closure_of, value))
+            return self._hold(value, path, functools.partial(closure_of, value))
         if isinstance(value, types.MethodType):
             return {"self": value.__self__, "function": value.__func__}
         if isinstance(value, functools.partial):
@@ -193,33 +202,39 @@ class Snapshot:
             return {}
         attributes: dict[str, Any] = vars(value)
         if isinstance(value, torch.nn.Module):
-            return self._inside_module(attributes, path) if self._is_deep else {}
+            return self._inside_module(value, path) if self._is_deep else {}
         if "patches_uuid" in attributes:
-            self._hold(f"{path}.patches", lambda: {"id": str(attributes["patches_uuid"])})
+            self._hold(None, f"{path}.patches", lambda: {"id": str(attributes["patches_uuid"])})
             return {name: attributes.get(name) for name in _OF_A_PATCHER}
         owner = self._owners.of_type(type(value))
         if isinstance(owner, Pack) or self._is_deep or "comfy_extras" in type(value).__module__:
-            self._hold(path, lambda: attributes)
+            self._hold(value, path, lambda: attributes)
         if isinstance(owner, Pack) or owner is Home.HOST:
             return attributes
         parts = (torch.nn.Module, torch.Tensor)  # the rest of a library's object is its own affair
         return {name: item for name, item in attributes.items() if isinstance(item, parts)}
 
-    def _inside_module(self, attributes: dict[str, Any], path: str) -> Mapping[str, Any]:
+    def _inside_module(self, module: torch.nn.Module, path: str) -> Mapping[str, Any]:
+        attributes = vars(module)
+
         def own() -> dict[str, Any]:
             return {name: it for name, it in attributes.items() if name not in self._hosts_names}
 
-        inside = {n: it for n, it in self._hold(path, own).items() if n not in _MODULE_BASICS}
+        held = self._hold(module, path, own)
+        inside = {name: it for name, it in held.items() if name not in _MODULE_BASICS}
         for part in _OF_A_MODULE:
-            inside |= self._hold(f"{path}.{part}", functools.partial(_part, attributes, part))
+            look = functools.partial(_part, attributes, part)
+            inside |= self._hold(module, f"{path}.{part}", look)
         for part in _WEIGHTS:
             for name in (weights := _part(attributes, part)):
                 get = functools.partial(weights.get, name)
                 self._weights.append(_Tensor(self._input, f"{path}.{name}", get, None))
         return inside
 
-    def _hold(self, path: str, look: Callable[[], Mapping[Any, Any]]) -> Mapping[Any, Any]:
-        self._holders.append(_Holder(self._input, path, look, dict(look())))
+    def _hold(
+        self, value: object, path: str, look: Callable[[], Mapping[Any, Any]]
+    ) -> Mapping[Any, Any]:
+        self._holders.append(_Holder(self._input, path, value, look, dict(look())))
         return self._holders[-1].copy
 
     def _add_tensor(self, tensor: torch.Tensor, path: str, is_data: bool) -> None:

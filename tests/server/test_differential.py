@@ -12,4 +12,4 @@ def test_restored_values_equal_a_fresh_hosts(tmp_path):
 
 def test_it_fails_when_a_signal_is_switched_off(tmp_path):
     """`benchmarks/executor.py signals` does this for every signal."""
-    assert without_signal(tmp_path, "opened files").wrong
+    assert without_signal(tmp_path, "opened files", 3).wrong

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import websocket
 from support import hiding
-from support.comfy import node, shown, upscale_graph
+from support.comfy import node, shown, upscale_graph, wait_for
 from support.diffusion import sampler, text_to_image, write_file
 from support.platforms import posix_only
 from support.toys import SEEDS, chain, run, toy_server, weather
@@ -158,6 +158,21 @@ def test_a_large_value_is_stored_only_if_it_cost_enough(server):
         server, chain(node("ToyLarge", megabytes=20, seconds=0.6), node("ToySlow"))
     ).reasons
     assert reasons["0"]["state"] == "stored" and "it is quick" in reasons["1"]["reason"]
+
+
+@pytest.mark.parametrize("were_skipped", [False, True])
+def test_what_is_stored_after_clear_is_found_though_the_loaders_ran_before(
+    server, graph, were_skipped
+):
+    run(server, graph)
+    if were_skipped:  # the conditionings are restored, and the host holds them from then on
+        graph["sampler"]["inputs"]["seed"] = next(SEEDS)
+        assert {"pos", "neg"} <= run(server, graph, anew=True).restored
+    assert server.request("/encore/clear", {})[0] == 202
+    wait_for(lambda: server.json("/encore/stats")["job"].get("result"))
+    graph["sampler"]["inputs"]["seed"] = next(SEEDS)
+    assert "ckpt" not in run(server, graph).executed
+    assert set(run(server, graph, anew=True).executed) == {"out"}
 
 
 def test_a_rerun_ignores_both_caches_once(server, graph):

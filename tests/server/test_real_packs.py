@@ -13,11 +13,8 @@ pytestmark = pytest.mark.persistence
 ALWAYS_RUN = {
     "easy kSampler": ("sampler", "it is an output node|draws unseeded random numbers"),
     "easy fullkSampler": ("sampler", "it is an output node|draws unseeded random numbers"),
-    "MaskDetailerPipe": ("sampler", "it is a live object"),
 }
-# Their first run leaves state on the model or guider that the later seeds share.
-FIRST_SEED_ONLY = ("WanVideoNAG", "MultimodalGuider", "GuiderParameters")
-RESTORED = [name for name in WORKFLOWS if name not in (*ALWAYS_RUN, *FIRST_SEED_ONLY)]
+RESTORED = [name for name in WORKFLOWS if name not in ALWAYS_RUN]
 
 
 @pytest.fixture(scope="module")
@@ -56,15 +53,6 @@ def test_each_seed_gives_the_bits_of_a_host_without_encore(plain, cached, name):
 def test_what_runs_again_says_why(cached, name):
     id, reason = ALWAYS_RUN[name]
     assert re.search(reason, cached.restarted[name, SEEDS[0]].records[id]["reason"])
-
-
-@pytest.mark.parametrize("name", FIRST_SEED_ONLY)
-def test_a_run_on_state_that_an_earlier_seed_left_is_not_stored(cached, name):
-    first, *later = SEEDS
-    assert not cached.restarted[name, first].costly
-    for seed in later:
-        assert "changed its input" in cached.first[name, seed].records["sampler"]["reason"]
-        assert "sampler" in cached.restarted[name, seed].executed
 
 
 @pytest.mark.parametrize("name", RESTORED)

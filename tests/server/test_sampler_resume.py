@@ -12,6 +12,7 @@ from support.cut_off.cases import STEPS, patched, plain, stopping_at, with_momen
 pytestmark = pytest.mark.persistence
 
 SEEDS = itertools.count(10)
+KEPT = {"sleep": 0.02}  # slow enough for the result to be worth storing
 RESUMED = {
     "euler_ancestral_cfg_pp": lambda: plain("euler_ancestral_cfg_pp", "flux"),
     "dpmpp_2m_sde": lambda: plain("dpmpp_2m_sde", "flux"),
@@ -118,8 +119,47 @@ def test_a_cancel_leaves_nothing_on_a_guider_that_the_host_still_holds(server, r
     assert "changed its input" not in server.reasons()["sampler"]["reason"]
 
 
+def test_a_core_patch_that_a_cancel_left_in_mid_work_is_made_again(server, reference):
+    graph = with_momentum(flux())
+    reference.forget()
+    cut(server, graph, 6)
+    assert finish(server, graph, **KEPT) == (finish(reference, graph).bits, 4, "resumed", 6)
+    server.forget()
+    assert finish(server, graph).calls == 0
+
+
+def test_a_cancel_in_a_guider_of_two_models_spoils_neither(server, reference):
+    graph = cases.custom(
+        node("DualModelGuider", model=["load", 0], model_negative=["load", 0], **cases.CONDITIONS),
+        model="flux",
+    )
+    cut(server, graph, 6)
+    finish(server, other := flux(), **KEPT)
+    assert finish(server, graph)[::2] == (finish(reference, graph).bits, "resumed")
+    server.forget()
+    assert finish(server, other).calls == 0
+
+
 @pytest.mark.usefixtures("leaves_marks")
-def test_a_patch_that_a_cancel_left_in_mid_work_is_not_replayed(server, reference):
+def test_a_packs_patch_keeps_its_state_from_prompt_to_prompt(server, reference):
+    for graph in [patched("CountCalls", flux(), place="object") for _ in range(2)]:
+        assert finish(server, graph).bits == finish(reference, graph).bits
+    assert "changed its input" in server.reasons()["sampler"]["reason"]
+
+
+@pytest.mark.usefixtures("leaves_marks")
+def test_a_patch_that_notes_its_settings_on_the_network_blocks_no_seed_or_text(server, reference):
+    graphs = [patched("NoteOnNetwork", flux(), text=["neg", 0]) for _ in range(3)]
+    graphs[2]["neg"]["inputs"]["seed"] = 9
+    for graph in graphs:
+        finish(server, graph, **KEPT)
+    for graph in graphs:
+        server.forget(), reference.forget()
+        assert finish(server, graph)[:2] == (finish(reference, graph).bits, 0)
+
+
+@pytest.mark.usefixtures("leaves_marks")
+def test_a_packs_patch_that_a_cancel_left_in_mid_work_is_not_replayed(server, reference):
     graph = patched("CountCalls", with_momentum(flux()), place="nowhere")
     cut(server, graph, 6)
     cut(reference, graph, 6, flush=False)

@@ -135,7 +135,18 @@ class Differential:
             made = diffusion.sampler(
                 pick("MODEL"), pick("CONDITIONING"), pick("CONDITIONING"), pick("LATENT"), seed
             )
-            image = add(node("ToyDecode", samples=add(made, "LATENT"), vae=pick("VAE")), "IMAGE")
+            if rng.random() < 0.4:
+                if not self.outputs("GUIDER") or rng.random() < 0.3:
+                    guiding = node("ToyGuider", model=pick("MODEL"), positive=pick("CONDITIONING"))
+                    add(guiding, "GUIDER")
+                made = node(
+                    "ToyGuided", guider=pick("GUIDER"), latent_image=pick("LATENT"), seed=seed
+                )
+            latent = add(made, "LATENT")
+            if rng.random() < 0.3:
+                detailer = node("ToyDetailer", model=pick("MODEL"), latent_image=latent)
+                latent = add(detailer, "LATENT", "MODEL")
+            image = add(node("ToyDecode", samples=latent, vae=pick("VAE")), "IMAGE")
             if rng.random() < 0.4:
                 switch = node(
                     "ComfySwitchNode",

@@ -35,13 +35,13 @@ SIGNALS = {
 _WEIGHTS = {"change_weather": 4, "edit": 4, "go_back": 3, "restart": 4, "replace_between_runs": 3}
 
 
-def without_signal(folder, signal, steps=120):
+def without_signal(folder, signal, seed, steps=120):
     """One node of the right kind stands in the graph, and comes and goes if it changes others."""
     way, *edit = SIGNALS[signal]
     weights = dict(_WEIGHTS)
     if way is None or way in (*hiding.CHANGING, "cached_function", *hiding.OTHERS):
         weights |= {"hide" if way else "splice": 3, "unsplice": 2, "evict": 1}
-    test = Differential(folder, 3, ways=[way or "file"], weights=weights)
+    test = Differential(folder, seed, ways=[way or "file"], weights=weights)
     test.switch_off(*edit)
     for _ in range(3 if way else 0):
         test.hide()

@@ -61,7 +61,7 @@ def test_what_the_host_does_as_it_loads_does_not_count_but_what_came_before_does
     layer.patched = True
     before.resume()
     del layer.scratch
-    assert before.compare()["it"].changed == {".tiled"}
+    assert before.compare()["it"].changed.keys() == {".tiled"}
 
 
 def test_an_equal_wrapper_is_no_change_but_a_wrapper_around_it_is(snapshot):
@@ -83,4 +83,4 @@ def test_weights_that_the_host_replaces_are_freed_and_the_new_ones_are_watched(s
     assert old() is None
     before.resume()
     layer.weight.data.mul_(2)
-    assert before.compare()["it"].changed == {".weight"}
+    assert before.compare()["it"].changed.keys() == {".weight"}

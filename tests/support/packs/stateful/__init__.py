@@ -69,6 +69,18 @@ def count_calls(model, place):
     return (_patched(model, lambda _: 0.9 if count() == 3 else 1),)
 
 
+@declare("NoteOnNetwork", {"model": "MODEL", "text": "CONDITIONING"}, ("MODEL",))
+def note_on_network(model, text):
+    """Puts what it made of a text on the network at each call, as KJNodes' WanVideoNAG does."""
+    network, scale = model.model.diffusion_model, 1 + text[0][0].mean()
+
+    def change(_):
+        network.scale = scale
+        return network.scale
+
+    return (_patched(model, change),)
+
+
 @declare("RollDice", {"model": "MODEL"}, ("MODEL",))
 def roll_dice(model):
     """Draws from the global generator, which the sampler's node has seeded."""

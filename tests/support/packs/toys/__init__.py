@@ -85,6 +85,31 @@ def sample(model, positive, negative, latent_image, seed):
     return ({"samples": (latent_image["samples"] + noise * mixed[0, 0] + guidance).sin()},)
 
 
+class Guider:
+    def __init__(self, model, positive):
+        self.model, self.positive, self.momentum = model, positive, 0
+
+
+declare("ToyGuider", {"model": "MODEL", "positive": "CONDITIONING"}, ("GUIDER",))(
+    lambda model, positive: (Guider(model, positive),)
+)
+
+
+@declare("ToyGuided", {"guider": "GUIDER", "latent_image": "LATENT", "seed": "INT"}, ("LATENT",))
+def sample_with_guider(guider, latent_image, seed):
+    """Each run leaves something in the guider that changes the next."""
+    latent = {"samples": latent_image["samples"] + guider.momentum}
+    guider.momentum += seed
+    return sample(guider.model, guider.positive, guider.positive, latent, seed)
+
+
+@declare("ToyDetailer", {"model": "MODEL", "latent_image": "LATENT"}, ("LATENT", "MODEL"))
+def detail(model, latent_image):
+    """It hands a model on beside its result, as Impact's detailers do."""
+    time.sleep(WORTH_KEEPING)
+    return {"samples": (latent_image["samples"] + model()).cos()}, Weights(model.base, 1)
+
+
 @declare("ToyDecode", {"samples": "LATENT", "vae": "VAE"}, ("IMAGE",))
 def decode(samples, vae):
     image = (samples["samples"][:, :3] + vae()).sin().abs()

@@ -1,0 +1,99 @@
+"""State that a sampler leaves in a guider, and results that come with a live object beside them."""
+
+import pytest
+from support.comfy import node, shown
+from support.diffusion import text_to_image
+from support.toys import SEEDS, run, toy_server
+
+pytestmark = pytest.mark.persistence
+
+
+@pytest.fixture(scope="module", params=[["--cache-classic"], []], ids=["classic", "default"])
+def running(tmp_path_factory, request):
+    with toy_server(tmp_path_factory.mktemp("host"), *request.param) as server:
+        yield server
+
+
+@pytest.fixture
+def server(running):
+    running.forget()
+    yield running
+    assert "Encore: its patch" not in running.log and "gave another" not in running.log
+
+
+def guided(seed, latent="empty"):
+    return node("ToyGuided", guider=["guider", 0], latent_image=[latent, 0], seed=seed)
+
+
+def with_guider(seed):
+    guider = node("ToyGuider", model=["ckpt", 0], positive=["pos", 0])
+    return text_to_image(seed) | {"guider": guider, "sampler": guided(seed)}
+
+
+def computed_afresh(server, graph):
+    server.json("/encore/settings", {"name": "persist", "value": "off"})
+    try:
+        server.forget()
+        return shown(server.run(graph))
+    finally:
+        server.json("/encore/settings", {"name": "persist", "value": None})
+
+
+def test_each_seed_gets_a_new_guider_and_is_stored(server):
+    graphs = [with_guider(next(SEEDS)) for _ in range(3)]
+    firsts = [run(server, graph) for graph in graphs]
+    assert set(firsts[2].executed) == {"guider", "sampler", "decode", "out"}
+    for graph, first in zip(graphs, firsts, strict=True):
+        again = run(server, graph, anew=True)
+        assert set(again.executed) == {"out"}
+        assert shown(again) == shown(first) == computed_afresh(server, graph)
+
+
+def test_a_guiders_state_does_not_count_against_its_model_or_conditioning(server):
+    run(server, with_guider(next(SEEDS)))
+    plain = text_to_image(next(SEEDS))
+    done = run(server, plain)
+    assert "ckpt" not in done.executed and done.reasons["sampler"]["state"] != "ran"
+    assert set(run(server, plain, anew=True).executed) == {"out"}
+
+
+def test_a_guider_keeps_what_an_earlier_stage_left_in_it(server):
+    """The host holds the first stage's result, and would not put its state into a new guider."""
+    graph = with_guider(next(SEEDS))
+    graph["first"], graph["sampler"] = graph["sampler"], guided(0, "first")
+    run(server, graph)
+    graph["sampler"] = guided(next(SEEDS), "first")
+    done = run(server, graph)
+    assert set(done.executed) == {"sampler", "decode", "out"}
+    assert shown(done) == computed_afresh(server, graph)
+
+
+def test_a_second_sampler_beside_a_guided_one_is_restored_too(server):
+    graph = with_guider(next(SEEDS))
+    graph["first"], graph["sampler"] = graph["sampler"], text_to_image(1)["sampler"]
+    graph["sampler"]["inputs"]["latent_image"] = ["first", 0]
+    run(server, graph)
+    assert set(run(server, graph, anew=True).executed) == {"out"}
+
+
+@pytest.fixture
+def detailed():
+    graph = text_to_image(next(SEEDS))
+    graph["detail"] = node("ToyDetailer", model=["ckpt", 0], latent_image=["sampler", 0])
+    return graph | {"out": node("ProbeShow", value=["detail", 0])}
+
+
+def test_a_result_is_restored_without_the_live_output_that_nothing_takes(server, detailed):
+    first, again = run(server, detailed), run(server, detailed, anew=True)
+    assert set(again.executed) == {"out"} and shown(again) == shown(first)
+
+
+@pytest.mark.parametrize("source", ["detail", "twin"])
+@pytest.mark.parametrize("anew", [False, True])
+def test_a_node_runs_once_its_live_output_is_taken(server, detailed, source, anew):
+    run(server, detailed)
+    assert run(server, detailed, anew=True).restored == {"detail"}
+    detailed["twin"] = detailed["detail"]
+    detailed["more"] = node("ToyDetailer", model=[source, 1], latent_image=["detail", 0])
+    detailed["out"] = node("ProbeShow", value=["more", 0])
+    assert shown(run(server, detailed, anew=anew)) == computed_afresh(server, detailed)
