@@ -45,18 +45,23 @@ class Batch:
     def _step(self, inputs: Sequence[Input], at: int, advance: Callable[[float], None]) -> None:
         item = inputs[at]
 
-        def on_progress(done: int, total: int) -> None:
-            # The neighbours start as the model does. Any sooner, they would take Python's lock
+        def start_neighbours() -> None:
+            # They start as the model does. Any sooner, they would take Python's lock
             # from this thread while it looks the job up, and the model would stand idle.
             self._start_writing()
             if at + 1 < len(inputs) and self._ahead is None:
                 self._ahead = self._reader.submit(self._stages.read, inputs[at + 1], ahead=True)
+
+        def on_progress(done: int, total: int) -> None:
+            if done:  # if the tiles come from the store, the model never starts
+                start_neighbours()
             advance(at + done / total)
 
         try:
             found = self._read(item)
             if isinstance(found, Decoded):
-                last_stage = partial(self._finish, item, self._stages.upscale(found, on_progress))
+                write = self._stages.upscale(found, on_progress, start_neighbours)
+                last_stage = partial(self._finish, item, write)
             else:
                 last_stage = partial(self._finish, item, lambda: found)
         except SetupError:

@@ -116,7 +116,10 @@ class Stages:
         )
 
     def upscale(
-        self, decoded: Decoded, on_progress: Callable[[int, int], None]
+        self,
+        decoded: Decoded,
+        on_progress: Callable[[int, int], None],
+        before_model: Callable[[], None],
     ) -> Callable[[], Result]:
         """Runs the model. The function that it returns is the last stage."""
         from ..upscaler.cached.job import Job
@@ -124,7 +127,7 @@ class Stages:
 
         job = Job(self._engine, decoded.frames)
         product = decoded.product_for(job.shape)
-        request = Request(job, product, decoded.names, on_progress)
+        request = Request(job, product, decoded.names, on_progress, before_model)
         finish = request.begin()
 
         def write() -> Result:

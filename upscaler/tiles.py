@@ -58,13 +58,20 @@ class TileCache:
 
 
 class TileSource:
-    def __init__(self, runner: Runner, cache: TileCache, on_tile: Callable[[int], None]) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        cache: TileCache,
+        on_tile: Callable[[int], None],
+        before_model: Callable[[], None] = lambda: None,
+    ) -> None:
         self.computed = 0
         self.reused = 0
         self.paths: set[str] = set()
         self._runner = runner
         self._cache = cache
         self._on_tile = on_tile
+        self._before_model = before_model
         self._ready: dict[str, UpscaledTile] = {}
 
     def tiles(self, frames: Frames, grid: Grid, *, for_device: bool = False) -> Iterator[Tensor]:
@@ -129,6 +136,7 @@ class TileSource:
         return list(batch.values())
 
     def _compute(self, batch: list[Window]) -> None:
+        self._before_model()
         started = time.perf_counter()
         results, path = self._runner.run([window.pixels for window in batch], batch[0].margins)
         seconds = (time.perf_counter() - started) / len(batch)

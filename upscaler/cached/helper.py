@@ -22,6 +22,10 @@ class Helper:
             self._pool.shutdown()
         self.wait()
 
+    @property
+    def has_thread(self) -> bool:
+        return self._pool is not None
+
     def start(self, task: Callable[[], object]) -> None:
         if self._pool is None:
             task()

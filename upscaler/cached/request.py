@@ -35,12 +35,14 @@ class Request:
         product: Product | ArrayProduct,
         names: Names | None = None,
         on_progress: Callable[[int, int], None] = lambda done, total: None,
+        before_model: Callable[[], None] = lambda: None,
     ) -> None:
         self.thumbnail: Callable[[], Bytes | None] = lambda: None  # of the result, once it exists
         self._job = job
         self._product = product
         self._names = names or Names()
         self._on_progress = on_progress
+        self._before_model = before_model
         self._started = 0.0
         self._subject: Subject | None = None
 
@@ -106,7 +108,7 @@ class Request:
 
     def _build_only(self) -> Finish:
         self._job.check_pixels()
-        source = TileSource(self._job.engine.runner, TileCache(), self._start_progress())
+        source = self._start_tiles(TileCache())
         finish_product = self._make(source, lambda data: -1, lambda: None)
         outcome = self._outcome(source, Miss(), "")
 
@@ -127,7 +129,7 @@ class Request:
         tiles = StoredTiles(job.engine, store, draft, helper, reuse=reuse)
         # An encoded file needs room beside its tiles, and is worth more than they are.
         tiles.declined = store.refusal(size if product.needs_tiles else size * 2)
-        source = TileSource(job.engine.runner, tiles, self._start_progress())
+        source = self._start_tiles(tiles)
         own_blobs: list[Blob] = []
 
         def keep(data: Bytes) -> int:
@@ -137,7 +139,8 @@ class Request:
             return len(own_blobs) - 1
 
         def encode_thumbnail_early() -> None:
-            if not tiles.declined:
+            # Without a thread it is left to `finish`, which in a batch runs beside the next job.
+            if helper.has_thread and not tiles.declined:
                 helper.start(self.thumbnail)
 
         before = self._elapsed()
@@ -186,6 +189,10 @@ class Request:
         codes = (remark, "upscale.split" if self._job.engine.runner.splits else "")
         remarks = tuple(Reason(code) for code in codes if code)
         return Outcome(None, 0, saved, miss, len(self._job.tile_shapes), source.reused, remarks)
+
+    def _start_tiles(self, cache: TileCache) -> TileSource:
+        runner = self._job.engine.runner
+        return TileSource(runner, cache, self._start_progress(), self._before_model)
 
     def _start_progress(self) -> Callable[[int], None]:
         total = len(self._job.tile_shapes)

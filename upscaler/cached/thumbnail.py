@@ -40,6 +40,8 @@ class Thumbnail:
     def _sample(self, levels: torch.Tensor, top: int, left: int) -> None:
         step = self._step
         samples = levels[-top % step :: step, -left % step :: step]
-        if samples.numel():
+        if samples.is_cpu and levels.shape[:2] == (self._height, self._width):
+            self._samples = samples  # the only piece, so copying can wait until `encode`
+        elif samples.numel():
             place = self._samples[math.ceil(top / step) :, math.ceil(left / step) :]
             copy_home(samples, place[: samples.shape[0], : samples.shape[1]])
