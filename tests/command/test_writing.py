@@ -75,9 +75,11 @@ def test_a_jpeg_of_strips_is_the_jpeg_of_the_whole(tmp_path_factory, shape, tile
     assert Image.open(destination.path).tobytes() == Image.open(whole).tobytes()
 
 
-@pytest.mark.parametrize("kind", ["photo", "pattern"])
+@pytest.mark.parametrize("kind", ["photo", "pattern", "cut-out"])
 def test_a_png_is_about_as_small_as_save_images(tmp_path, kind):
-    image = photo(600, 400) if kind == "photo" else np.tile(photo(40, 400), (1, 15, 1))
+    image = np.tile(photo(40, 400), (1, 15, 1)) if kind == "pattern" else photo(600, 400).copy()
+    if kind == "cut-out":  # on white, with the subject where the encoder takes its sample
+        image[:130] = image[160:] = 255
     (path,) = write(image[None] * np.uint16(257), FileOptions("png"), NamedFile(tmp_path / "a.png"))
     Image.fromarray(image).save(tmp_path / "stock.png", compress_level=4)
     assert path.stat().st_size < 1.25 * (tmp_path / "stock.png").stat().st_size

@@ -13,7 +13,7 @@ from .metadata.colour import Colour
 
 DEFAULT_QUALITY = 92
 # In every file's key. Raise it whenever the same pixels would be stored as other bytes.
-_ENCODER_REVISION = 2
+_ENCODER_REVISION = 3
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ...pixels import Shape
@@ -20,6 +21,7 @@ Rows = NDArray[Any]  # (rows, width, channels), in the file's depth
 _STRIP_BYTES = 500_000
 _SAMPLE_BYTES = 16_000
 _WORTH_SEARCHING = 0.9
+_WORTH_RUNS = 0.02
 
 
 class Summary(NamedTuple):
@@ -69,7 +71,7 @@ class Codec(ABC):
 def deflate(data: memoryview, window_bits: int, flush: int) -> bytes:
     """What is left of a photo after prediction is noise, in which a search for matches finds none.
 
-    Coding only runs of one byte is then five times as fast, and the file is no larger. Patterns
+    Coding each byte by itself is then several times as fast, and the file is no larger. Patterns
     and screenshots do repeat themselves, so a sample decides.
     """
 
@@ -78,8 +80,14 @@ def deflate(data: memoryview, window_bits: int, flush: int) -> bytes:
         return stream.compress(part) + stream.flush(flush)
 
     data = data.cast("B")
+    no_search = zlib.Z_RLE if _has_long_runs(data) else zlib.Z_HUFFMAN_ONLY
     sample = data[len(data) // 2 :][:_SAMPLE_BYTES]
     with_matches = len(compress(sample, 1, zlib.Z_DEFAULT_STRATEGY))
-    with_runs = len(compress(sample, 1, zlib.Z_RLE))
-    repeats = with_matches < with_runs * _WORTH_SEARCHING
-    return compress(data, 4, zlib.Z_DEFAULT_STRATEGY if repeats else zlib.Z_RLE)
+    repeats = with_matches < len(compress(sample, 1, no_search)) * _WORTH_SEARCHING
+    return compress(data, 4, zlib.Z_DEFAULT_STRATEGY if repeats else no_search)
+
+
+def _has_long_runs(data: memoryview) -> bool:
+    """Flat areas, such as a white sky, would cost a bit for each byte unless runs are coded."""
+    words = np.frombuffer(data, np.uint64, len(data) // 8)
+    return bool(np.count_nonzero(words[1:] == words[:-1]) > len(words) * _WORTH_RUNS)
