@@ -56,6 +56,8 @@ def test_its_own_output_stays_if_read_only_and_keeps_its_date_if_unchanged(encor
     encore("upscale", "photo.png", "-o", "out")
     assert "read-only" in encore("upscale", "photo.png", "-o", "out", "--scale", 3, status=1).err
     assert os.path.getmtime("out/photo.png") == 1000 and os.listdir("out") == ["photo.png"]
+    encore("upscale", "photo.png", "-o", "out", "--scale", 3, "--overwrite")
+    assert Image.open("out/photo.png").size == (270, 180)
 
 
 def test_a_file_that_appears_while_the_model_runs_stays(encore, monkeypatch):

@@ -106,6 +106,8 @@ def test_a_small_file_that_declares_a_vast_image(copy):
     ],
 )
 def test_the_chart_in_each_guise(copy, samples, name, tolerance):
+    if "zstd" in name and sys.platform == "win32":
+        pytest.skip("Pillow's Windows wheels have no Zstandard")
     Path("folder").mkdir()
     shutil.copy(samples / name, "folder")
     copy("folder", "-o", "out")
