@@ -25,6 +25,7 @@ from encore_cache.upscaler.files.formats import FileOptions
 from encore_cache.upscaler.files.metadata.bundle import Size
 from encore_cache.upscaler.files.write.destinations import NamedFile, NumberedFiles
 from encore_cache.upscaler.model.device import Device
+from encore_cache.upscaler.model.starter import STARTER_MODEL
 from encore_cache.upscaler.options import Options
 from encore_cache.upscaler.pixels import Piece
 from PIL import Image
@@ -63,10 +64,13 @@ def light_model(folder: Path) -> Path:
 
 
 def memory(
-    folder: Path, size: Size = (4439, 2959), suffixes: Sequence[str] = ("jpg", "png")
+    folder: Path,
+    size: Size = (4439, 2959),
+    suffixes: Sequence[str] = ("jpg", "png"),
+    model: Path | None = None,
 ) -> None:
     header("x3 to a file", "time", "peak MB above a thumbnail", "above one tile")
-    model, (width, height) = light_model(folder), size
+    model, (width, height) = model or light_model(folder), size
     for suffix in suffixes:
         rest = ("-o", f"out.{suffix}", "--model", model, "--scale", 3)
         base, tile = (
@@ -78,6 +82,11 @@ def memory(
         )
         name = f"{model.stem.split('-')[0]}, {width}x{height}, {suffix}"
         row(name, duration(seconds), f"{peak - base:.0f}", f"{peak - tile:.0f}")
+
+
+def models(folder: Path) -> None:
+    memory(folder, model=material.shared("compact"))
+    memory(folder, suffixes=["jpg"], model=STARTER_MODEL)
 
 
 def vast(folder: Path) -> None:
@@ -172,7 +181,8 @@ def library(folder: Path) -> None:
     print(f"\nAfter the kill: {lines[-2]} in {duration(seconds)}; MB after so many files: {held}")
     print(f"Outside the model: {1 - in_model / seconds:.1%}", end="; ")
     print(f"from the model's first call on: {1 - in_model / after_start:.1%}")
-    print(f"The same calls of the model with nothing beside them: {duration(alone * made)}")
+    each = duration(after_start / made)
+    print(f"From then on a photo takes {each}; the model alone takes {duration(alone)}")
     again = statistics.median(command(folder, *arguments)[0] for _ in range(3))
     print(f"Once more: {duration(again)}, or {1000 / again:.0f} files a second")
     assert sum(path.is_file() for path in (folder / "out").rglob("*")) == 1000
@@ -272,7 +282,7 @@ def refusal(folder: Path) -> None:
 if __name__ == "__main__":
     parts = {
         part.__name__: part
-        for part in (encode, hit, small, save, library, memory, vast, video, refusal)
+        for part in (encode, hit, small, save, library, memory, models, vast, video, refusal)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))

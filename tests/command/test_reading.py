@@ -34,6 +34,15 @@ def noise(*shape, dtype="u2"):
     return np.random.default_rng(0).integers(0, np.iinfo(dtype).max + 1, shape, dtype)
 
 
+@pytest.mark.parametrize("name", ["large.png", "large.jpg"])
+def test_a_large_image_goes_through_the_disk_unchanged(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("encore_cache.upscaler.files.read.picture._MOST_SCRATCH_IN_MEMORY", 1000)
+    monkeypatch.setattr("encore_cache.upscaler.files.read.pillow._BLOCK_PIXELS", 1000)
+    Image.fromarray(photo(90, 70)).save(tmp_path / name)
+    with Image.open(tmp_path / name) as image:
+        assert np.array_equal(read(tmp_path / name), image)
+
+
 def test_all_of_pngsuite(copy):
     sources = sorted(shared("pngsuite").glob("*.png"))
     copy(shared("pngsuite"), "-o", "out")

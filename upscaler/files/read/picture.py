@@ -1,8 +1,10 @@
 """What each reader makes of a file, and the ways in which it refuses one."""
 
+import io
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ from ..metadata.colour import Colour
 
 Samples = NDArray[Any]  # (height, width, channels), of uint8 or uint16, with straight alpha
 
+_MOST_SCRATCH_IN_MEMORY = 128_000_000
 # For each EXIF orientation: whether to swap the axes, and then the steps down and across.
 _TO_UPRIGHT = {
     1: (False, 1, 1),
@@ -68,6 +71,11 @@ class Picture:
         upright = (samples.swapaxes(0, 1) if swap else samples)[::down, ::across]
         # A side of one pixel counts as contiguous with any step, but torch refuses a negative one.
         return (upright.copy() if -1 in (down, across) else np.ascontiguousarray(upright))[None]
+
+
+def scratch_file(size: int) -> IO[bytes]:
+    """For about this many bytes. A large one is on disk, and has no name there."""
+    return tempfile.TemporaryFile() if size > _MOST_SCRATCH_IN_MEMORY else io.BytesIO()
 
 
 def widen(samples: Samples, bits: int) -> Samples:

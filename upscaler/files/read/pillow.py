@@ -11,7 +11,7 @@ from ..metadata import icc
 from ..metadata.bundle import Metadata
 from ..metadata.colour import Colour
 from ..metadata.exif import Exif
-from .picture import Picture, Samples, animation_error
+from .picture import Picture, Samples, animation_error, scratch_file
 
 FORMATS = ("WEBP", "GIF", "BMP", "TGA")
 _BLOCK_PIXELS = 1_000_000
@@ -34,20 +34,21 @@ def read(file: IO[bytes], formats: tuple[str, ...] = FORMATS) -> Picture:
 def samples(image: Image.Image, profile: bytes = b"") -> Samples:
     """Grey or RGB, with any alpha. CMYK and Lab become sRGB. This frees the image.
 
-    Pillow keeps four bytes for each pixel, so the copy is made in blocks and needs no third one.
+    Pillow keeps four bytes for each pixel. The samples wait in a scratch file until those are
+    freed, so that memory never holds a large image twice.
     """
     image.load()
     convert = _converter(image, profile)
     width, height = image.size
-    step, result = max(1, _BLOCK_PIXELS // width), None
-    for top in range(0, height, step):
-        block = np.asarray(convert(image.crop((0, top, width, min(top + step, height)))))
-        block = block.reshape(len(block), width, -1)
-        if result is None:
-            result = np.empty((height, *block.shape[1:]), block.dtype)
-        result[top : top + step] = block
-    assert result is not None  # Pillow opens no image without rows
-    image.close()
+    step = max(1, _BLOCK_PIXELS // width)
+    with scratch_file(width * height * len(image.getbands())) as scratch:
+        for top in range(0, height, step):
+            block = np.asarray(convert(image.crop((0, top, width, min(top + step, height)))))
+            scratch.write(block.data)
+        image.close()
+        result = np.empty((height, *block.shape[1:]), block.dtype).reshape(height, width, -1)
+        scratch.seek(0)
+        scratch.readinto(result.data)  # type: ignore[attr-defined]
     return result
 
 

@@ -4,7 +4,8 @@ import contextlib
 import io
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..metadata.exif import Exif
 from ..metadata.ifd import read_at
 from ..write.png import METRES_PER_INCH, SIGNATURE, XMP_KEYWORD
 from . import pillow
-from .picture import DamagedFileError, Picture, Samples, animation_error
+from .picture import DamagedFileError, Picture, Samples, animation_error, scratch_file
 
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _CHANNELS = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
@@ -58,8 +59,8 @@ def read(file: IO[bytes]) -> Picture:
         least = height * (1 + -(-width * _CHANNELS.get(kind, 1) * depth // 8))
         # Only a palette's transparency is left to Pillow, which compares the others in 8 bits.
         kinds = (*_PIXEL_CHUNKS, b"tRNS") if kind == _PALETTE else _PIXEL_CHUNKS
-        picture = _checked(file, [chunk for chunk in chunks if chunk.kind in kinds], least)
-        samples = _decode(picture, depth, kind)
+        needed = [chunk for chunk in chunks if chunk.kind in kinds]
+        samples = _decode(partial(_unpack, file, needed, least), depth, kind)
         clear = tags.get(b"tRNS", b"")
         if kind in (_GREY, _RGB) and len(clear) == 2 * _CHANNELS[kind]:
             return _with_clear_colour(samples, clear, depth)
@@ -115,11 +116,12 @@ def _raw_profile(text: dict[str, str], name: str) -> bytes:
     return b""
 
 
-def _checked(file: IO[bytes], chunks: list[_Chunk], least: int) -> bytes:
+def _checked(file: IO[bytes], chunks: list[_Chunk], least: int) -> Iterator[bytes]:
     """A PNG of these chunks. Pillow skips the pixels' checksums, and makes absent rows black."""
-    parts, stream, size = [SIGNATURE], zlib.decompressobj(), 0
+    stream, size = zlib.decompressobj(), 0
+    yield SIGNATURE
     for chunk in chunks:
-        parts.append(whole := chunk.whole(file))
+        yield (whole := chunk.whole(file))
         if zlib.crc32(memoryview(whole)[4:-4]) != int.from_bytes(whole[-4:], "big"):
             raise DamagedFileError("a checksum is wrong")
         for at in range(8, 8 + chunk.size, _INFLATE_BYTES) if chunk.kind == b"IDAT" else ():
@@ -127,20 +129,22 @@ def _checked(file: IO[bytes], chunks: list[_Chunk], least: int) -> bytes:
                 size += len(stream.decompress(whole[at : min(at + _INFLATE_BYTES, 8 + chunk.size)]))
     if size < least:
         raise DamagedFileError("rows are missing")
-    return b"".join(parts)
 
 
-def _decode(picture: bytes, depth: int, kind: int) -> Samples:
-    """Pillow keeps one byte of each 16-bit colour sample, but can be told which one."""
-
-    def unpack(raw_mode: str = "") -> Samples:
-        image = PngImageFile(io.BytesIO(picture))
+def _unpack(file: IO[bytes], chunks: list[_Chunk], least: int, raw_mode: str = "") -> Samples:
+    with scratch_file(sum(chunk.size for chunk in chunks)) as picture:
+        picture.writelines(_checked(file, chunks, least))
+        picture.seek(0)
+        image = PngImageFile(picture)
         if raw_mode:
             tile = image.tile[0]  # a plain tuple before Pillow 11
             changed = (*tile[:3], raw_mode)
             image.tile = [getattr(tile, "_make", tuple)(changed)]  # type: ignore[list-item]
         return pillow.samples(image)
 
+
+def _decode(unpack: Callable[..., Samples], depth: int, kind: int) -> Samples:
+    """Pillow keeps one byte of each 16-bit colour sample, but can be told which one."""
     if depth < 16:
         return unpack()
     if kind == _GREY:
