@@ -96,7 +96,7 @@ def filters(folder: Path) -> None:
     with plain, ours:
         for count in (10, 20, 40):
             without, watched = alternate(
-                (plain, ours), lambda at: chain(count, count * 100 + at), 5
+                (plain, ours), lambda at: chain(count, count * 100 + at), 15
             )
             title = f"{count} filters among {2 * count} core nodes"
             row(title, duration(without), duration(watched), f"{watched / without:.2f}x")

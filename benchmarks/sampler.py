@@ -5,6 +5,7 @@ time that it takes on a quick GPU. Encore decides by itself what to record, as i
 """
 
 import itertools
+import statistics
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from support.cut_off import cases, cut, cutting_server, recorded, share_models
 from support.real_packs import run_as_page
 
 PLAN = {"eager": False, "sleep": 0.1}
+ROUNDS = 3
 SEEDS = itertools.count()
 
 
@@ -36,8 +38,9 @@ def measure(plain: Any, ours: Any) -> None:
     wholes = {}
     header("sampler", "without Encore", "with", "outside the network", "with", "added")
     for name, steps, with_pack in (("50 steps", 50, False), ("30 steps, a pack's patch", 30, True)):
-        prompt = graph(steps, with_pack=with_pack)
-        (whole, rest), (our_whole, our_rest) = (sample(it, prompt) for it in (plain, ours))
+        prompts = [graph(steps, with_pack=with_pack) for _ in range(ROUNDS)]
+        rounds = [(*sample(plain, prompt), *sample(ours, prompt)) for prompt in prompts]
+        whole, rest, our_whole, our_rest = map(statistics.median, zip(*rounds, strict=True))
         times = map(duration, (whole, our_whole, rest, our_rest))
         row(name, *times, f"{(our_rest - rest) / whole:.1%}")
         wholes[steps] = whole

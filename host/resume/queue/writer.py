@@ -61,22 +61,28 @@ class JournalWriter:
         return self._worker.finishing(catch_up)
 
     def _catch_up_at_a_pause(self) -> None:
-        deadline, seen = time.monotonic() + _LONGEST_DELAY_SECONDS, 0
-        while seen < len(self._changes) and time.monotonic() < deadline:
-            seen = len(self._changes)
+        deadline = time.monotonic() + _LONGEST_DELAY_SECONDS
+        while (left := len(self._changes)) and time.monotonic() < deadline:
             if self._is_awaited.wait(_PAUSE_SECONDS):
                 break
+            # The pause may have been only the garbage collector's, so a new change ends it.
+            while left and left == len(self._changes):
+                self._make_next()
+                left -= 1
         self._is_scheduled = False
         self._catch_up()
 
     def _catch_up(self) -> None:
         for _ in range(len(self._changes)):
-            try:
-                self._changes.popleft()()
-            except Exception as error:  # a bad disk, or a value that a pack made and JSON lacks
-                if not self._has_warned:
-                    self._has_warned = True
-                    log(f"the queue may not survive a crash: {error}.", logging.WARNING)
+            self._make_next()
+
+    def _make_next(self) -> None:
+        try:
+            self._changes.popleft()()
+        except Exception as error:  # a bad disk, or a value that a pack made and JSON lacks
+            if not self._has_warned:
+                self._has_warned = True
+                log(f"the queue may not survive a crash: {error}.", logging.WARNING)
 
     def _retry_removals(self) -> float:
         """On Windows, a virus scanner that has a new file open keeps it from being deleted."""
