@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from ..watch.tracer import Tracer
 from .patch import Around, Patch
 
@@ -52,11 +54,24 @@ def patches(tracer: Tracer) -> list[Patch]:
         if seed is None:
             tracer.entropy()
 
-    def around_weights() -> Around:
+    def around_initialising(weight: torch.Tensor) -> Around:
         if (draws := tracer.draws()) is not None:
             draws.check("torch")
             yield
-            draws.excuse(draws.for_weights)
+            draws.initialised(weight)
+
+    def registering(_: object, name: str, weight: object) -> None:
+        if isinstance(weight, torch.Tensor) and (draws := tracer.draws()) is not None:
+            draws.registered(weight)
+
+    def around_loading(network: torch.nn.Module) -> Around:
+        if (draws := tracer.draws()) is not None and draws.random_weights:
+            weights = dict(network.named_parameters())
+            outcome = yield
+            draws.overwritten(weights[name] for name in weights.keys() - outcome.missing_keys)
+
+    def in_packs() -> bool:
+        return tracer.is_listening() and bool(getattr(tracer.current, "packs", ()))
 
     def around_blur(least: float, most: float) -> Around:
         if least == most and (draws := tracer.draws()) is not None:
@@ -72,6 +87,8 @@ def patches(tracer: Tracer) -> list[Patch]:
 
     seeded = "After this, a node's draws do not depend on earlier nodes."
     entropy = "A result made from fresh entropy cannot be keyed."
+    replaced = "The random values of a new layer do not count once stored weights replace them."
+    unseeded = "A node that builds a network counts as drawing unseeded random numbers."
     return [
         *(patch(it, (name,), telling("seed", family), seeded) for it, family, name in _SEEDS),
         *(
@@ -83,8 +100,17 @@ def patches(tracer: Tracer) -> list[Patch]:
             for it, family in _SEED_READS
         ),
         *(
-            patch(f"torch.nn.init:{name}", (), around_weights, "A file's weights replace these.")
+            patch(f"torch.nn.init:{name}", ("tensor",), around_initialising, replaced)
             for name in _INITIALISERS
+        ),
+        *(
+            Patch(
+                f"torch.nn:Module.{name}", parameters, hook, replaced, unseeded, is_active=in_packs
+            )
+            for name, parameters, hook in (
+                ("register_parameter", ("self", "name", "param"), registering),
+                ("load_state_dict", ("self",), around_loading),
+            )
         ),
         Patch(
             "torchvision.transforms.transforms:GaussianBlur.get_params",

@@ -12,8 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 States = dict[str, bytes]
+
+_CPU = "torch cpu"
 
 
 class _Generator(NamedTuple):
@@ -27,7 +30,7 @@ class Generators:
         self._set_numpy, self._set_python = np.random.set_state, random.setstate
         self._numpy = _NumpyState()
         self._all = {
-            "torch cpu": _of_torch(torch.default_generator),
+            _CPU: _of_torch(torch.default_generator),
             "numpy": _Generator(self._numpy, self._restore_numpy),
             "python": _Generator(_PythonState(), self._restore_python),
         }
@@ -121,6 +124,8 @@ class Draws:
     # or from a range of no width.
     for_weights: set[str] = field(default_factory=set)
     in_vain: set[str] = field(default_factory=set)
+    random_weights: int = 0  # how many of those layers' tensors have not been overwritten
+    _weights: WeakIdKeyDictionary = field(default_factory=WeakIdKeyDictionary)
     _excused: States = field(default_factory=dict)
 
     def check(self, family: str = "") -> States:
@@ -133,6 +138,32 @@ class Draws:
         now = self.generators.read("torch")
         into |= self._moved(now)
         self._excused |= now
+
+    def initialised(self, weight: torch.Tensor) -> None:
+        """In place of `excuse`, after the draws for a layer's first values."""
+        self.excuse(self.for_weights)
+        if not weight.is_meta and weight not in self._weights:
+            self._weights[weight] = None
+            self.random_weights += 1
+
+    def registered(self, weight: torch.Tensor) -> None:
+        """Excuses the draws since the last look, if they are just those of `randn` for a weight."""
+        now = self.generators.read(_CPU)
+        if self._moved(now) - self.drew and weight.is_cpu and weight.is_floating_point():
+            twin = _of_torch(generator := torch.Generator())
+            twin.set(self._excused.get(_CPU, self.before[_CPU]))
+            torch.randn(weight.shape, dtype=weight.dtype, generator=generator)
+            if twin.get() == now[_CPU]:
+                self._excused |= now
+                self.for_weights.add(_CPU)
+                self.check("torch")
+                self.initialised(weight)
+
+    def overwritten(self, weights: Iterable[torch.Tensor]) -> None:
+        for weight in weights:
+            if weight in self._weights:
+                del self._weights[weight]
+                self.random_weights -= 1
 
     def _moved(self, now: States) -> set[str]:
         last = self.before | self._excused

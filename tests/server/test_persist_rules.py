@@ -126,6 +126,15 @@ def test_a_node_that_shows_itself_impure_runs_every_time(server, kind, reason):
     assert "1" in run(server, graph, anew=True).executed
 
 
+@pytest.mark.parametrize("left_random", ["nothing", "queries", "layer.bias", "noise"])
+def test_a_new_layers_random_values_count_unless_they_are_overwritten(server, graph, left_random):
+    graph["patch"] = node("WildAdapter", value=["ckpt", 0], left_random=left_random)
+    graph["sampler"]["inputs"]["model"] = ["patch", 0]
+    first, again = run(server, graph), run(server, graph, anew=True)
+    assert ("sampler" not in again.executed) == (left_random == "nothing")
+    assert ("unseeded" in first.reasons["sampler"]["reason"]) == (left_random != "nothing")
+
+
 def test_an_expanding_node_runs_with_its_children(server, graph):
     graph["expand"] = node("WildExpandIMAGE", value=["decode", 0])
     graph["out"]["inputs"]["value"] = ["expand", 0]

@@ -76,6 +76,8 @@ def call_all(value):
     for name in dir(torch.nn.init):
         if name.endswith(("uniform_", "normal_", "orthogonal_")) and name[0] != "_":
             getattr(torch.nn.init, name)(torch.empty(2, 2))
+    layer = torch.nn.Linear(1, 1)
+    layer.load_state_dict(layer.state_dict())
     torchvision.transforms.GaussianBlur(3, 1)(torch.ones(1, 4, 4))
     torch.initial_seed(), torch.set_rng_state(torch.get_rng_state())
     torch.cuda.manual_seed_all(1)

@@ -151,6 +151,24 @@ def tries_text_as_path(value, text):
     return (value,)
 
 
+class Adapter(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.queries = torch.nn.Parameter(torch.randn(3, 20) / 2)
+        self.layer = torch.nn.Linear(20, 1)
+
+
+@declare("WildAdapter", {"value": "MODEL", "left_random": "STRING"}, ("MODEL",))
+def adapt(value, left_random):
+    """It builds a network and loads weights that it was given, as IPAdapter's nodes do."""
+    noise = torch.randn(()) if left_random == "noise" else 0
+    adapter = Adapter()
+    weights = {name: torch.ones_like(it) for name, it in adapter.state_dict().items()}
+    weights.pop(left_random, None)
+    adapter.load_state_dict(weights, strict=False)
+    return (type(value)(value.base, value.patch + adapter.layer(adapter.queries).mean() + noise),)
+
+
 def read_input(cls, name):
     with open(os.path.join(folder_paths.get_input_directory(), name)) as file:
         return file.read()
