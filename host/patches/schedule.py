@@ -3,7 +3,7 @@
 Nothing is replaced here. These are the calls that the host itself makes for a lazy input.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import execution
@@ -55,13 +55,8 @@ class Schedule:
     def wait_for(self, id: str, sources: Iterable[str]) -> bool:
         """Put the staged node back, behind these. False if there are none."""
         sources = list(sources)
-        links = (
-            list(filter(is_link, self.dynprompt.get_node(id)["inputs"].values())) if sources else []
-        )
         for source in sources:
-            # Without an output's number the host makes the link, but does not look at the value.
-            for place in [place for other, place in links if other == source] or [None]:
-                self.list.add_strong_link(source, place, id)
+            self._link(source, id)
         if sources:
             self.list.unstage_node_execution()
         return bool(sources)
@@ -78,6 +73,20 @@ class Schedule:
     def evict(self, id: str) -> None:
         if (cache := self._cache_of(id)) is not None:
             cache.cache.pop(cache.cache_key_set.get_data_key(id), None)
+
+    def withdraw(self, ids: Collection[str]) -> None:
+        """Evict these, and take them back from the nodes that wait, which have been given them."""
+        for id in ids:
+            self.evict(id)
+        for consumer, sources in list(self.list.execution_cache.items()):
+            for source in sources.keys() & ids if consumer in self.list.pendingNodes else ():
+                self._link(source, consumer)
+
+    def _link(self, source: str, id: str) -> None:
+        links = filter(is_link, self.dynprompt.get_node(id)["inputs"].values())
+        # Without an output's number the host makes the link, but does not look at the value.
+        for place in [place for other, place in links if other == source] or [None]:
+            self.list.add_strong_link(source, place, id)
 
     def _cache_of(self, id: str) -> Any:
         find = getattr(self._cache, "_get_cache_for", None)

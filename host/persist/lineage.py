@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...cache_backend.reasons import Reason
 from ..watch.owners import Pack
@@ -55,6 +55,13 @@ class Mark:
         return Reason("node.changed_input", node=self.author.title, name=name)
 
 
+class Debt(NamedTuple):
+    """A change that a skipped node did not make, to a guard of this name or to the process."""
+
+    signature: str
+    place: str | Name
+
+
 class Guard:
     """Shared by all values that may share memory. It holds their marks, by author's signature."""
 
@@ -81,6 +88,7 @@ class Result:
     true_of: str | None = None  # the prompt, if another prompt might give another value
     handed: frozenset[Guard] = frozenset()  # of all that the nodes of its lineage were given
     saw: frozenset[str] = frozenset()  # the signatures of those nodes' marks, and of marks they met
+    debts: frozenset[Debt] = frozenset()  # of the nodes of its lineage
     is_new: bool = False  # no trace of it was found, so there is none of its consumers either
     drafts: tuple[Draft, ...] = ()  # its trace, or else the nearest ones of its lineage
 

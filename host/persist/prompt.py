@@ -58,7 +58,7 @@ class Prompt:
             schedule.skip(id, again=True)
             return False
         request = self._request(self.graph[id])
-        if schedule.wait_for(id, self._remaker.drop_worn_inputs(request)):
+        if schedule.wait_for(id, self._remaker.nodes_before(request)):
             self.context.vetoes.pop(id, None)
             return False
         self._staged = request

@@ -1,6 +1,7 @@
-"""Making a guider or a patch again, when an earlier run has left its state in it.
+"""Making again what the host holds from an earlier prompt, where a fresh host's would differ.
 
-The sampler then gets what a fresh host would give it, so its result can be stored and resumed.
+That is a guider or a patch in which a sampler has left its state, or a restored result whose node
+would have left some.
 """
 
 from collections.abc import Iterable, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 from ..patches.schedule import Schedule
 from .context import Context
 from .graph import Node
-from .lineage import Guard, Origin
+from .lineage import Debt, Guard, Origin
 from .request import Request
 from .watching import Watch
 
@@ -57,10 +58,24 @@ def _patch_sets(objects: Iterable[object]) -> set[object]:
 class Remaker:
     def __init__(self, context: Context, schedule: Schedule) -> None:
         self._context, self._schedule = context, schedule
-        self._tried: set[Guard] = set()
+        self._tried: set[Guard | Debt] = set()
 
-    def drop_worn_inputs(self, request: Request) -> list[str]:
-        """Takes them out of the host's cache. Returns those of the node's sources that are gone."""
+    def nodes_before(self, request: Request) -> list[str]:
+        """Those that are to have their turn again first. The host no longer holds their values."""
+        return self._drop_worn_inputs(request) or self._drop_debtors(request)
+
+    def _drop_debtors(self, request: Request) -> list[str]:
+        debts = {debt for it in request.origins.values() for debt in it.result.debts} - self._tried
+        if not (debts := set(filter(request.misses, debts))):
+            return []
+        self._tried |= debts
+        context, debtors = self._context, {debt.signature for debt in debts}
+        earlier = context.graph.in_order(request.node.links[name][0] for name in request.origins)
+        found = [it.id for it in earlier if it.signature in debtors and it.id not in context.turns]
+        self._schedule.withdraw(found)
+        return found
+
+    def _drop_worn_inputs(self, request: Request) -> list[str]:
         guards = (guard for origin in request.origins.values() for guard in origin.guards)
         worn = {guard for guard in guards if guard.is_worn} - self._tried
         if not worn:
@@ -69,8 +84,7 @@ class Remaker:
         context = self._context
         held = {id: it for id in context.record.graph if (it := context.origins(id))}
         dropped = {id for guard in worn for id in self._holders_of(guard, held)}
-        for id in dropped:
-            self._schedule.evict(id)
+        self._schedule.withdraw(dropped)
         return list(dropped & {request.node.links[name][0] for name in request.origins})
 
     def _holders_of(self, guard: Guard, held: dict[str, list[Origin]]) -> list[str]:

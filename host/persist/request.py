@@ -10,7 +10,7 @@ from ...cache_backend.keys import Key, digest_json
 from ...cache_backend.reasons import Reason
 from ..watch.host_state import SWITCH
 from .graph import Node
-from .lineage import HOST, Author, Guard, Mark, Name, Origin, Override, Result
+from .lineage import HOST, Author, Debt, Guard, Mark, Name, Origin, Override, Result
 from .traces import Draft, Trace
 
 if TYPE_CHECKING:
@@ -83,9 +83,23 @@ class Request:
         given = [it.guards for it in self.origins.values() if it.type not in _WITHOUT_PIXELS]
         result.handed = frozenset().union(*given, *(it.handed for it in inputs))
         result.saw = frozenset(self._met).union(*(it.saw for it in inputs))
+        result.debts = frozenset().union(*(it.debts for it in inputs))
         if limits := {it.true_of for it in inputs} - {None}:
             result.true_of = self.context.id if limits == {self.context.id} else ""
         return result
+
+    def misses(self, debt: Debt) -> bool:
+        """Whether this node could notice the change, and no node of this prompt stands for it."""
+        context, id, place = self.context, self.node.id, debt.place
+        if isinstance(place, tuple):
+            is_noticed = context.state.concerns(place, self.packs) and self._could_notice(place)
+            return is_noticed and place not in context.overrides(id)
+        guards = (guard for origin in self.origins.values() for guard in origin.guards)
+        return any(
+            all(mark.author.signature != debt.signature for mark, _ in context.marks_on(guard, id))
+            for guard in guards
+            if guard.name == place
+        )
 
     def draft(self, key: Key, result: Result, trace: Trace) -> Draft:
         return Draft(self.key, key, result.files, trace, self.traces or (), result.drafts)

@@ -5,7 +5,7 @@ from ...cache_backend.keys import Key, digest
 from ..watch.generators import unpack_state
 from ..watch.reads import Answers
 from .context import Context, Skipped
-from .lineage import Mark, Origin, Override, origins_of
+from .lineage import Debt, Mark, Name, Origin, Override, origins_of
 from .request import Request
 from .showing import shown_parts
 from .traces import Trace
@@ -76,6 +76,11 @@ class Skipper:
             skipped.overrides = {
                 n: Override(it, author) if it else None for n, it in trace.overrides.items()
             }
+            places: list[str | Name] = [
+                *skipped.marks,
+                *(name for name, it in trace.overrides.items() if it),
+            ]
+            result.debts |= {Debt(author.signature, place) for place in places}
             skipped.origins = [origin.made_after(mark) for origin in origins]
         if trace.uses_generators:
             skipped.generators = self._generators.read(), frozenset(context.seeded)

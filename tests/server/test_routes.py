@@ -1,3 +1,4 @@
+import ast
 import json
 
 import pytest
@@ -97,7 +98,7 @@ def test_metrics_the_stats_node_and_resetting(server):
     for _ in range(2):
         run = server.run(graph)
         assert "stats" in run.executed and "1 stored" in run.outputs["stats"]["text"][0]
-    assert json.loads(run.outputs["out"]["text"][0][1:-1].replace("\\\\", "\\"))["misses"] == 1
+    assert json.loads(ast.literal_eval(run.outputs["out"]["text"][0]))["misses"] == 1
     text = server.request("/encore/metrics")[1].decode()
     assert "# TYPE encore_misses_total counter\nencore_misses_total 1\n" in text
 

@@ -68,6 +68,29 @@ def test_a_guider_keeps_what_an_earlier_stage_left_in_it(server):
     assert shown(done) == computed_afresh(server, graph)
 
 
+def in_two_stages(first, second):
+    graph = with_guider(first)
+    graph["first"], graph["between"] = graph["sampler"], node("ToySlow", value=["first", 0])
+    return graph | {"sampler": guided(second, "between")}
+
+
+def test_both_stages_get_the_same_new_guider(server):
+    run(server, in_two_stages(next(SEEDS), 1))
+    done = run(server, graph := in_two_stages(next(SEEDS), 1))
+    assert set(run(server, graph, anew=True).executed) == {"out"}
+    assert shown(done) == computed_afresh(server, graph)
+
+
+@pytest.mark.parametrize("held", ["first", "between"])
+def test_a_stage_that_was_restored_runs_once_a_later_prompt_needs_its_state(server, held):
+    seed, preview = next(SEEDS), {"preview": node("ProbeShow", value=[held, 0])}
+    run(server, in_two_stages(seed, 1) | preview)
+    assert held in run(server, in_two_stages(seed, 1) | preview, anew=True).restored
+    done = run(server, graph := in_two_stages(seed, 2) | preview)
+    assert "first" in done.executed and "preview" not in done.executed
+    assert shown(done) == computed_afresh(server, graph)
+
+
 def test_a_second_sampler_beside_a_guided_one_is_restored_too(server):
     graph = with_guider(next(SEEDS))
     graph["first"], graph["sampler"] = graph["sampler"], text_to_image(1)["sampler"]
