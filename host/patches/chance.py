@@ -3,6 +3,7 @@
 A generator's state shows that it has moved, but not whether the node seeded it first.
 """
 
+import random
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -50,9 +51,12 @@ def patches(tracer: Tracer) -> list[Patch]:
 
         return hook
 
-    def own_seed(_: object, seed: object) -> None:
-        if seed is None:
-            tracer.entropy()
+    def around_own_seed(dice: random.Random, seed: object) -> Around:
+        if seed is not None:
+            tracer.seeded(dice, by_entropy=False)
+        else:
+            yield
+            tracer.seeded(dice, by_entropy=True)
 
     def around_initialising(weight: torch.Tensor) -> Around:
         if (draws := tracer.draws()) is not None:
@@ -121,6 +125,6 @@ def patches(tracer: Tracer) -> list[Patch]:
             is_active=tracer.is_listening,
         ),
         *(patch(it, (), tracer.entropy, entropy) for it in _ENTROPY),
-        patch("random:Random.seed", ("self", "a?"), own_seed, entropy),
+        patch("random:Random.seed", ("self", "a?"), around_own_seed, entropy),
         *(patch(it, (), clock, "A quick node may put the time in its result.") for it in _CLOCKS),
     ]

@@ -18,7 +18,7 @@ class Schedule:
         self.skipped: set[str] = set()
         self._cache = execution_list.output_cache
         self._offered: set[str] = set()
-        self._partial: list[str] = []
+        self.partial: set[str] = set()  # the host has only some of the outputs of these
 
     def pending(self) -> set[str]:
         return set(self.list.pendingNodes)
@@ -36,6 +36,18 @@ class Schedule:
     def missing(self, id: str) -> list[str]:
         entries = self.list.execution_cache.get(id, {})
         return [source for source, it in entries.items() if it is None and source in self.skipped]
+
+    def taken(self, id: str) -> list[tuple[str, Sequence[Any]]]:
+        """The values that this node has been given, each with the node that it comes from."""
+        listeners = self.list.execution_cache_listeners
+        links = set(map(tuple, filter(is_link, self.dynprompt.get_node(id)["inputs"].values())))
+        return [
+            (source, values)
+            for source, outputs in self.sources(id).items()
+            for place, values in enumerate(outputs or ())
+            # The second is how a node takes a value that it names as its expansion's result.
+            if (source, place) in links or (id, place) in listeners.get(source, ())
+        ]
 
     def identity(self, id: str) -> Hashable:
         """Equal for nodes that the host takes to be the same."""
@@ -62,12 +74,13 @@ class Schedule:
         return bool(sources)
 
     def put(self, id: str, outputs: list[Any], *, is_whole: bool) -> None:
-        self._partial += [] if is_whole else [id]
+        if not is_whole:
+            self.partial.add(id)
         self._cache.set_local(id, execution.CacheEntry(ui=None, outputs=outputs))
 
     def end(self) -> None:
         """The next prompt may take an output that this one could do without."""
-        for id in self._partial:
+        for id in self.partial:
             self.evict(id)
 
     def evict(self, id: str) -> None:
@@ -76,6 +89,8 @@ class Schedule:
 
     def withdraw(self, ids: Collection[str]) -> None:
         """Evict these, and take them back from the nodes that wait, which have been given them."""
+        if not ids:
+            return
         for id in ids:
             self.evict(id)
         for consumer, sources in list(self.list.execution_cache.items()):

@@ -9,7 +9,7 @@ from ...cache_backend.reasons import Reason
 from ..watch.host_state import SWITCH
 from ..watch.objects import Changes
 from ..watch.pack_state import Difference
-from .lineage import HOST, Author, Guard, Mark, Name
+from .lineage import HOST, Author, Guard, Mark, Name, Result
 from .marking import Marking
 from .request import Request
 from .state import Drift
@@ -56,14 +56,18 @@ class Effects:
             self._is_counted(*difference.plain[it]) for it in earlier & difference.plain.keys()
         )
 
-    def record(self, key: str | None, *, has_failed: bool) -> dict[Name, str | None]:
-        """Put the marks on the inputs, and the overrides in the state. Returns the overrides."""
+    def record(self, result: Result | None) -> dict[Name, str | None]:
+        """Put the marks on the inputs, and the overrides in the state. Returns the overrides.
+
+        There is no result if the run has failed.
+        """
         request, state = self._request, self._request.context.state
         if not (self._marked or self._drift.tokens or self._renewed):
             return {}
-        author = request.author(key, self._files)
+        key, impurity = (result.key, result.impurity) if result else (None, None)
+        author = request.author(key, self._files, impurity)
         for input, guard in self._marked:
-            self._mark(guard, self._changes_to(input, guard), author, has_failed)
+            self._mark(guard, self._changes_to(input, guard), author, has_failed=result is None)
         renewed = {name: (it := state.overrides[name].token, it) for name in self._renewed}
         self._drift.tokens = renewed | self._drift.tokens
         state.record(self._drift, author, self._spoiled_names)
@@ -73,7 +77,7 @@ class Effects:
     def _changes_to(self, input: str, guard: Guard) -> Changes:
         return self._marking.changes.get((input, guard), Changes())
 
-    def _mark(self, guard: Guard, changes: Changes, author: Author, has_failed: bool) -> None:
+    def _mark(self, guard: Guard, changes: Changes, author: Author, *, has_failed: bool) -> None:
         self._request.context.marked.setdefault(guard.name, set()).add(author.signature)
         old = guard.marks.get(author.signature)
         paths = frozenset(changes.changed).union(old.paths if old else ())

@@ -53,7 +53,7 @@ class Execution:
         self._impurity = self._impurity or self._reason(code)
 
     def fail(self) -> None:
-        self._take_effects().record(None, has_failed=True)
+        self._take_effects().record(None)
 
     def finish(
         self,
@@ -78,7 +78,7 @@ class Execution:
             )
             for place, output in enumerate(found)
         ]
-        overrides = effects.record(result.key, has_failed=False)
+        overrides = effects.record(result)
         if effects.marks:
             result.saw |= {request.node.signature}
         typed = ((self._kind.output(place), shape) for place, shape in enumerate(shapes))
@@ -107,7 +107,7 @@ class Execution:
                 is_stored=is_stored,
                 always_runs=always is not None,
             )
-            self._keep_trace(request.draft(key, result, trace), result)
+            self._keep_trace(Draft.of(request, key, result, trace), result)
         for listener in self.on_finish:
             listener()
         return result

@@ -30,6 +30,8 @@ class Author:
     signature: str
     key: str | None
     reads: str = ""  # a digest of the files that it read, which may have told it what to change
+    prompt: str = ""
+    impurity: Reason | None = None  # why it has no key
 
 
 @dataclass(frozen=True)

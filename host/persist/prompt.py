@@ -52,6 +52,8 @@ class Prompt:
             wanted.discard(id)
             self._note_twin(id, held)
             return True
+        if schedule.wait_for(id, self._supply.complete_for(id)):
+            return False
         if id in self.running:  # it comes back for the values of its expansion
             return not self._wait_for(id, schedule.missing(id), set())
         if id in self.context.skipped and id not in wanted:  # a lazy input has asked for it again

@@ -11,11 +11,11 @@ from ...cache_backend.reasons import Reason
 from ..watch.host_state import SWITCH
 from .graph import Node
 from .lineage import HOST, Author, Debt, Guard, Mark, Name, Origin, Override, Result
-from .traces import Draft, Trace
 
 if TYPE_CHECKING:
     from ..watch.reads import Answers
     from .context import Context
+    from .traces import Trace
 
 _WITHOUT_PIXELS = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO")
 
@@ -66,8 +66,9 @@ class Request:
         drawn = {"random numbers": digest_json(dict(needs))}
         return Key("node", self.parts | drawn) if needs else self.key
 
-    def author(self, key: str | None, reads: str = "") -> Author:
-        return Author(self.title, self.node.name, self.node.signature, key, reads)
+    def author(self, key: str | None, reads: str = "", impurity: Reason | None = None) -> Author:
+        node = self.node
+        return Author(self.title, node.name, node.signature, key, reads, self.context.id, impurity)
 
     def result(self, key: Key | None, reads: Answers, seconds: float) -> Result:
         """What it inherits from its inputs, with its own reads and cost."""
@@ -100,9 +101,6 @@ class Request:
             for guard in guards
             if guard.name == place
         )
-
-    def draft(self, key: Key, result: Result, trace: Trace) -> Draft:
-        return Draft(self.key, key, result.files, trace, self.traces or (), result.drafts)
 
     def _take_inputs(self) -> None:
         context, node = self.context, self.node
@@ -149,7 +147,7 @@ class Request:
                     elif not origin.is_data and self._may_be_harmless(mark):
                         self.leftover_marks.append((name, guard, mark))
                     elif origin.is_data or not self._only_hands_on_to(mark):
-                        self.flaw = self.flaw or mark.blame()
+                        self._blame(mark.author, mark.blame())
         if authors:
             self.parts["changes to inputs"] = digest_json(sorted(map(str, authors)))
 
@@ -168,7 +166,12 @@ class Request:
                 self.leftover_overrides[name] = override
             else:
                 code = "node.changed_host" if name[0] == HOST else "node.changed_pack"
-                self.flaw = self.flaw or Reason(code, node=author.title, name=name[1])
+                self._blame(author, Reason(code, node=author.title, name=name[1]))
+
+    def _blame(self, author: Author, earlier_run: Reason) -> None:
+        """A change made in this prompt would go into the key, if its node had one."""
+        impurity = author.impurity if author.prompt == self.context.id else None
+        self.flaw = self.flaw or impurity or earlier_run
 
     def _is_explained(self, author: Author) -> bool:
         return author.key is not None and self.context.has_had(author.key, self.node.id)

@@ -8,7 +8,7 @@ from .context import Context, Skipped
 from .lineage import Debt, Mark, Name, Origin, Override, origins_of
 from .request import Request
 from .showing import shown_parts
-from .traces import Trace
+from .traces import Draft, Trace
 
 
 class Skipper:
@@ -59,7 +59,7 @@ class Skipper:
         result = request.result(key, reads, trace.seconds)
         is_stored = trace.is_stored and context.takes_only_data(request.node.id, trace.shapes)
         result.unsaved = frozenset() if is_stored else result.unsaved
-        draft = request.draft(key, result, trace)
+        draft = Draft.of(request, key, result, trace)
         draft.is_written, result.drafts = True, (draft,)
         typed = ((kind.output(place), shape) for place, shape in enumerate(trace.shapes))
         origins = origins_of(result, typed, request.origins, kind.packs, request.node.name)

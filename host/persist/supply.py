@@ -45,6 +45,16 @@ class Supply:
             self.wanted.add(id)
             self.provide(self._context.skipped[id].sources)
 
+    def complete_for(self, id: str) -> list[str]:
+        """An expansion may take a live output that was left out. Returns the nodes to run."""
+        taken = self._schedule.taken(id) if self._schedule.partial else ()
+        lacking = [source for source, values in taken if any(it is _NOT_KEPT for it in values)]
+        self._schedule.withdraw(lacking)
+        for source in self._context.skipped.keys() & lacking:
+            self._context.skipped[source].is_stored = False
+            self.insist_on([source])
+        return lacking
+
     def restore(self, id: str, skipped: Skipped) -> bool:
         if not (skipped.is_stored and skipped.subject):
             return False

@@ -8,7 +8,8 @@ from typing import Any
 from ...cache_backend.keys import Key
 from ...cache_backend.notes import Notes
 from ..watch.reads import Answers, Read
-from .lineage import HOST, Name, Shape
+from .lineage import HOST, Name, Result, Shape
+from .request import Request
 
 _MOST_VARIANTS = 4
 
@@ -77,6 +78,10 @@ class Draft:
     before: tuple["Draft", ...] = field(repr=False)  # those of the nodes that gave its inputs
     is_written: bool = False
     checked_in: str = ""  # the last prompt that has made sure of it
+
+    @classmethod
+    def of(cls, request: Request, key: Key, result: Result, trace: Trace) -> "Draft":
+        return cls(request.key, key, result.files, trace, request.traces or (), result.drafts)
 
 
 class Traces:

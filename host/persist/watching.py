@@ -65,7 +65,7 @@ class Watch:
             if edited - {self._request.node.id}:
                 services.editors.add(self._request.node.name)
         self.own_state = self.memory.difference(self._instance)
-        if any(it.rolled_dice for it in (self.own_state, *packs.values())):
+        if seen.fresh_dice or any(it.rolled_dice for it in (self.own_state, *packs.values())):
             seen.hazards["unseeded"] = None
         texts = list(self._texts())
         named_files.read_named(seen, texts, [services.environment.code(p).data_files for p in own])

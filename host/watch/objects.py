@@ -204,7 +204,7 @@ class Snapshot:
         if isinstance(value, torch.nn.Module):
             return self._inside_module(value, path) if self._is_deep else {}
         if "patches_uuid" in attributes:
-            self._hold(None, f"{path}.patches", lambda: {"id": str(attributes["patches_uuid"])})
+            self._hold(None, f"{path}.patches", _weight_patches(attributes))
             return {name: attributes.get(name) for name in _OF_A_PATCHER}
         owner = self._owners.of_type(type(value))
         if isinstance(owner, Pack) or self._is_deep or "comfy_extras" in type(value).__module__:
@@ -245,6 +245,23 @@ class Snapshot:
             in_full = tensor.nbytes <= _SMALL_BYTES or (self._is_deep and is_affordable)
         watched = self._weights if in_full is None else self._data
         watched.append(_Tensor(self._input, path, lambda: tensor, in_full))
+
+
+def _weight_patches(patcher: Mapping[str, Any]) -> Callable[[], dict[str, str]]:
+    """The host renews their id whenever it samples with a hook, and then takes the hook's off."""
+
+    def entries() -> list[object]:
+        tables = (patcher.get("patches", {}), *patcher.get("hook_patches", {}).values())
+        return [entry for table in tables for found in table.values() for entry in found]
+
+    first_id, first = patcher["patches_uuid"], entries()
+
+    def look() -> dict[str, str]:
+        if patcher["patches_uuid"] == first_id or list(map(id, entries())) == list(map(id, first)):
+            return {}
+        return {"id": str(patcher["patches_uuid"])}
+
+    return look
 
 
 def _part(attributes: Mapping[str, Any], name: str) -> Any:

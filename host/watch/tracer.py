@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -42,6 +43,7 @@ class Observation:
     written: set[str] = field(default_factory=set)
     places: dict[tuple[Any, ...], None] = field(default_factory=dict)  # of the workflow
     hazards: dict[str, None] = field(default_factory=dict)  # reason codes, in the order seen
+    fresh_dice: tuple[random.Random, object] | None = None  # with the state that entropy gave it
     deleted: bool = False
     edited_workflow: bool = False
     read_clock: bool = False
@@ -157,6 +159,16 @@ class Tracer:
         """Unless it `is_certain`, it does not count when it is Encore's doing or a bystander's."""
         if (seen := self._observation()) and (is_certain or self.caller(_stack())):
             seen.hazards[code] = None
+
+    def seeded(self, dice: random.Random, *, by_entropy: bool) -> None:
+        """`random.Random()` starts from entropy, which does not count if a seed follows."""
+        if (seen := self._observation()) and self.caller(_stack()):
+            if by_entropy and seen.fresh_dice:
+                seen.hazards["unseeded"] = None
+            elif by_entropy:
+                seen.fresh_dice = dice, dice.getstate()
+            elif seen.fresh_dice and seen.fresh_dice == (dice, dice.getstate()):
+                seen.fresh_dice = None
 
     def entropy(self) -> None:
         """The host draws identifiers for its patches, and Python names for temporary files."""

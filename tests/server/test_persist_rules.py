@@ -135,6 +135,21 @@ def test_a_new_layers_random_values_count_unless_they_are_overwritten(server, gr
     assert ("unseeded" in first.reasons["sampler"]["reason"]) == (left_random != "nothing")
 
 
+@pytest.mark.parametrize("draws_first", [False, True])
+def test_a_generator_that_is_seeded_before_any_draw_is_no_entropy(server, graph, draws_first):
+    graph["patch"] = node("WildOwnDice", value=["ckpt", 0], draws_first=draws_first)
+    graph["sampler"]["inputs"]["model"] = ["patch", 0]
+    assert ("unseeded" in run(server, graph).reasons["sampler"]["reason"]) == draws_first
+
+
+def test_a_change_by_a_node_without_a_key_is_not_put_down_to_an_earlier_run(server, graph):
+    graph["patch"] = node("WildSharedLoader", value=["ckpt", 0])
+    graph["sampler"]["inputs"]["model"] = ["patch", 0]
+    reason = run(server, graph).reasons["sampler"]["reason"]
+    server.restart()  # the pack stays changed
+    assert "WildSharedLoader #patch asks to" in reason
+
+
 def test_an_expanding_node_runs_with_its_children(server, graph):
     graph["expand"] = node("WildExpandIMAGE", value=["decode", 0])
     graph["out"]["inputs"]["value"] = ["expand", 0]

@@ -5,9 +5,11 @@ import random
 import shutil
 
 import pytest
+from playwright.sync_api import sync_playwright
 from support.comfy import node
 from support.cut_off import blob_files, cases, cut, cutting_server, finish, recorded, share_models
 from support.cut_off.cases import STEPS, patched, plain, stopping_at, with_momentum
+from support.page import load, open_page, open_panel, queue, wait_for_badge
 
 pytestmark = pytest.mark.persistence
 
@@ -110,6 +112,21 @@ def test_a_cancelled_sampler_goes_on_in_the_same_process_and_leaves_nothing(serv
     assert finish(server, graph).calls == 0
 
 
+def test_the_node_and_the_panel_say_where_it_resumed(server, tmp_path):
+    with sync_playwright() as playwright, open_page(playwright, server) as page:
+        graph = flux(steps=50)
+        del graph["sound"]
+        ids = load(page, graph)
+        open_panel(page)
+        server.json("/cutter", {"at": 37, "flush": True})
+        queue(page, server, expect="error")
+        server.json("/cutter", {})
+        queue(page, server)
+        wait_for_badge(page, ids["sampler"], "^Resumed at step 37 of 50$")
+        page.locator(".encore-panel").get_by_text("resumed at step 37 of 50").first.wait_for()
+        page.screenshot(path=tmp_path / "resumed.png")
+
+
 def test_a_cancel_leaves_nothing_on_a_guider_that_the_host_still_holds(server, reference):
     graph = cases.custom(
         node("BasicGuider", model=["load", 0], conditioning=["pos", 0]), None, "flux"
@@ -164,6 +181,15 @@ def test_a_packs_patch_that_a_cancel_left_in_mid_work_is_not_replayed(server, re
     cut(server, graph, 6)
     cut(reference, graph, 6, flush=False)
     assert finish(server, graph)[:3] == (finish(reference, graph).bits, STEPS, "node.changed_input")
+
+
+def test_each_seed_is_stored_with_a_scheduled_lora(server):
+    graphs = [cases.hooked() for _ in range(2)]
+    for graph in graphs:
+        graph["sampler"]["inputs"]["seed"] = next(SEEDS)
+        bits = finish(server, graph, **KEPT).bits
+    server.forget()
+    assert finish(server, graphs[1])[:2] == (bits, 0)
 
 
 @pytest.mark.parametrize("damage", ["cut", "changed", "deleted"])

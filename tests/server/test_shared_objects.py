@@ -120,3 +120,12 @@ def test_a_node_runs_once_its_live_output_is_taken(server, detailed, source, ane
     detailed["more"] = node("ToyDetailer", model=[source, 1], latent_image=["detail", 0])
     detailed["out"] = node("ProbeShow", value=["more", 0])
     assert shown(run(server, detailed, anew=anew)) == computed_afresh(server, detailed)
+
+
+@pytest.mark.parametrize("way", ["input", "result"])
+def test_an_expansion_gets_a_live_output_that_is_not_connected(server, detailed, way):
+    run(server, detailed)
+    detailed["take"] = node("WildTakeSibling", value=["detail", 0], way=way)
+    detailed["more"] = node("ToyDetailer", model=["take", 0], latent_image=["empty", 0])
+    detailed["out"] = node("ProbeShow", value=["more" if way == "result" else "take", 0])
+    assert shown(run(server, detailed, anew=True)) == computed_afresh(server, detailed)

@@ -1,5 +1,6 @@
 """Changes that a node makes in place are seen, and the host's own are not."""
 
+import types
 import weakref
 from pathlib import Path
 
@@ -62,6 +63,17 @@ def test_what_the_host_does_as_it_loads_does_not_count_but_what_came_before_does
     before.resume()
     del layer.scratch
     assert before.compare()["it"].changed.keys() == {".tiled"}
+
+
+def test_a_patchers_new_id_counts_only_with_other_weight_patches(snapshot):
+    patcher = types.SimpleNamespace(patches_uuid=1, patches={"key": [(1.0,)]}, hook_patches={})
+    before, patcher.patches_uuid = snapshot(patcher), 2
+    assert before.compare() == {}
+    patcher.hook_patches["hook"] = {"key": [(0.5,)]}
+    assert before.compare()["it"].changed
+    before, patcher.patches_uuid = snapshot(patcher), 3
+    patcher.patches["key"][0] = (2.0,)
+    assert before.compare()["it"].changed
 
 
 def test_an_equal_wrapper_is_no_change_but_a_wrapper_around_it_is(snapshot):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import sys
 import time
 
@@ -38,6 +39,15 @@ declare("WildNumberAlways", {}, ("INT",), **always)(lambda: (weather(),))
 declare("WildText", {"text": "STRING"}, ("STRING",), **always)(
     lambda text: (f"{text} {weather()}",)
 )
+COUNTS = {}
+
+
+@declare("WildSharedLoader", {"value": "MODEL"}, ("MODEL",), **always)
+def shared_loader(value):
+    COUNTS["loaded"] = True
+    return (value,)
+
+
 declare("WildBlock", {"value": "*"}, ("*",))(lambda value: (ExecutionBlocker(None),))
 
 
@@ -91,6 +101,14 @@ def passing(kind):
             "result": (graph.node(f"WildMutate{kind}", value=inner.out(0)).out(0),),
             "expand": graph.finalize(),
         }
+
+
+@declare("WildTakeSibling", {"value": ("LATENT", {"rawLink": True}), "way": "STRING"}, ("*",))
+def take_sibling(value, way):
+    """It takes another output of the node before it than the one that is connected."""
+    graph, model = GraphBuilder(), [value[0], 1]
+    detailer = graph.node("ToyDetailer", model=model, latent_image=value)
+    return {"result": (model if way == "result" else detailer.out(0),), "expand": graph.finalize()}
 
 
 _HANDED = {}
@@ -167,6 +185,14 @@ def adapt(value, left_random):
     weights.pop(left_random, None)
     adapter.load_state_dict(weights, strict=False)
     return (type(value)(value.base, value.patch + adapter.layer(adapter.queries).mean() + noise),)
+
+
+@declare("WildOwnDice", {"value": "MODEL", "draws_first": "BOOLEAN"}, ("MODEL",))
+def own_dice(value, draws_first):
+    dice = random.Random()
+    early = dice.random() if draws_first else 0
+    dice.seed(1)
+    return (type(value)(value.base, value.patch + early + dice.random()),)
 
 
 def read_input(cls, name):
