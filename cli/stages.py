@@ -3,9 +3,11 @@
 Torch is imported only once a file turns out to need the model.
 """
 
+import contextlib
 import dataclasses
+import gc
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -65,6 +67,20 @@ class Decoded:
     product_for: Callable[[Shape], FileProduct]
 
 
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """For importing torch, whose objects last until the command ends.
+
+    The garbage collector would spend about a second walking them, most of it as Python exits.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class Stages:
     """Each stage may be on a thread of its own, at work on another file."""
 
@@ -122,10 +138,11 @@ class Stages:
         before_model: Callable[[], None],
     ) -> Callable[[], Result]:
         """Runs the model. The function that it returns is the last stage."""
+        engine = self._engine  # first, since this is what imports torch
         from ..upscaler.cached.job import Job
         from ..upscaler.cached.request import Request
 
-        job = Job(self._engine, decoded.frames)
+        job = Job(engine, decoded.frames)
         product = decoded.product_for(job.shape)
         request = Request(job, product, decoded.names, on_progress, before_model)
         finish = request.begin()
@@ -139,6 +156,7 @@ class Stages:
         return write
 
     @cached_property
+    @_uncollected()
     def _engine(self) -> "Engine":
         from ..upscaler.cached.engine import Engine
         from ..upscaler.model.device import Device
@@ -149,6 +167,8 @@ class Stages:
             model = load_model(task.model)
             if digest_file(task.model) != self._model_digest:
                 raise UpscaleError(f"The model file {task.model} changed while it was being read.")
-            return Engine(model, Device.named(task.device), task.options, self._store)
+            engine = Engine(model, Device.named(task.device), task.options, self._store)
         except UpscaleError as error:
             raise SetupError(str(error)) from None
+        engine.runner.keeps_workspace = True
+        return engine

@@ -69,9 +69,10 @@ class Network:
         self._plain = self._copy()
         return self.plainly(images, margins)
 
-    def release(self) -> None:
+    def release(self, *, keep_workspace: bool) -> None:
         """Frees the memory that is reused from tile to tile. The weights stay for the next job."""
-        self._space.clear()
+        if not keep_workspace:
+            self._space.clear()
         window_groups.cache_clear()
         for path in self._paths.values():
             path.end_job()

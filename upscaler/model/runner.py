@@ -46,6 +46,7 @@ class Runner:
         self.precision = precision
         self.needs = MemoryNeeds(model, self.prepared, device, precision)
         self.splits = 0
+        self.keeps_workspace = False  # between jobs, where no other work wants the memory
         self._may_batch = True
         self._reserved = 0
         self._networks: dict[str, Network] = {}
@@ -93,7 +94,7 @@ class Runner:
         """Ends a job, after which other work may take the memory that was reserved for it."""
         self._reserved = 0
         for network in self._networks.values():
-            network.release()
+            network.release(keep_workspace=self.keeps_workspace)
 
     @torch.inference_mode()
     def _attempt(self, windows: Sequence[Frames], margins: Margins) -> list[Tensor]:
