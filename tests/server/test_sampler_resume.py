@@ -102,8 +102,10 @@ def test_state_inside_the_call_means_starting_over(after_a_kill, name):
 
 def test_a_cancelled_sampler_goes_on_in_the_same_process_and_leaves_nothing(server, reference):
     graph = flux(steps=50)
-    cut(server, graph, 20)
+    cut(server, graph, 20, sleep=0.01)
+    saved = server.json("/encore/stats")["saved_seconds"]
     cut(server, graph, 19)  # two of these calls are checks
+    assert server.json("/encore/stats")["saved_seconds"] - saved > 0.17  # 18 calls were replayed
     pages = recorded(server)
     assert finish(server, graph, sleep=0.01) == (finish(reference, graph).bits, 15, "resumed", 37)
     assert "resumed at step 37 of 50" in server.reasons()["sampler"]["reason"]

@@ -49,6 +49,7 @@ class Run:
         self._owes_a_reason = owes_a_reason
         self._page: Page | None = None  # the recorded page that the running call has to agree with
         self._calls = self._replayed = self._size = 0
+        self._saved_seconds = 0.0
         self._given = ""
         self._generators: States = {}
 
@@ -109,6 +110,7 @@ class Run:
         for name, left in page.facts["control"].items():
             del call.control[name][left:]
         self._replayed += 1
+        self._saved_seconds += page.facts["seconds"]
         self._count(page.facts["seconds"])
         self.pace.spent = 0  # the replay has saved far more
         return output
@@ -215,6 +217,7 @@ class Run:
         self._has_left = True
         if self._replayed:
             self._row.resumed(min(self.pace.done, self.pace.steps), self.pace.steps)
+            self._services.store.count(saved_seconds=self._saved_seconds)
         elif self._owes_a_reason:
             self._row.started_over(reason)
 
