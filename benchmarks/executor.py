@@ -1,6 +1,7 @@
 """Workflow persistence, on the real server: python benchmarks/executor.py [PART ...]"""
 
 import argparse
+import itertools
 import os
 import statistics
 import tempfile
@@ -103,8 +104,8 @@ def filters(folder: Path) -> None:
 
 
 def start(folder: Path) -> None:
-    """From the import of the first pack until a first, trivial prompt has ended."""
-    from support.real_packs import server_with_packs
+    """From the start of the process, with every pack in COMFYUI_PACKS."""
+    from support.real_packs.server import PACKS, find_packs, server_with_packs
 
     def timed(server: Server) -> tuple[float, float]:
         server.stop(kill=True)
@@ -114,11 +115,16 @@ def start(folder: Path) -> None:
         server.run({"1": node("ProbeShow", value=1)})
         return serving - started, time.perf_counter() - started
 
-    plain, ours = (server_with_packs(folder / str(it), encore=it) for it in (None, "encore"))
+    plain, ours = (
+        server_with_packs(folder / str(it), kind=Server, encore=it) for it in (None, "encore")
+    )
+    others = [pack for pack in find_packs().iterdir() if pack.name not in PACKS]
+    for server, pack in itertools.product((plain, ours), others):
+        server.install(pack, pack.name)
     with plain, ours:
-        rounds = [(*timed(plain), *timed(ours)) for _ in range(3)]
+        rounds = [(*timed(plain), *timed(ours)) for _ in range(7)]
     times = [statistics.median(column) for column in zip(*rounds, strict=True)]
-    header("with the real packs", "without Encore", "with Encore")
+    header(f"with {len(PACKS) + len(others)} packs", "without Encore", "with Encore")
     row("until it serves", duration(times[0]), duration(times[2]))
     row("until the first prompt has ended", duration(times[1]), duration(times[3]))
 

@@ -43,10 +43,10 @@ def find_packs():
     return folder if all((folder / name).is_dir() for name in PACKS) else None
 
 
-def server_with_packs(base, *flags, **options):
+def server_with_packs(base, *flags, kind=ForkedServer, **options):
     """A server that has not been started. Its packs are copies, so a test may edit them."""
     packs = find_packs() or pytest.skip(NO_PACKS)
-    server = ForkedServer(base, *flags, **options)
+    server = kind(base, *flags, **options)
     server.environ |= {"HF_HUB_OFFLINE": "1", "PIP_NO_INDEX": "1"}
     for name in PACKS:
         shutil.copytree(packs / name, base / "custom_nodes" / name, ignore=_UNNEEDED)
