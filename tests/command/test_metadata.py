@@ -56,7 +56,7 @@ def test_a_photos_metadata_is_kept_corrected_and_without_its_location(encore, su
         data = Path(f"{name}.{suffix}").read_bytes()
         with Image.open(f"{name}.{suffix}") as image:
             exif, packet = image.getexif(), image.info["xmp"].decode()
-            details = exif.get_ifd(Directory.Exif)
+            exif, details = dict(exif), exif.get_ifd(Directory.Exif)  # a TIFF's are read on demand
             assert image.size == (60 * scale, 90 * scale)
             assert suffix == "webp" or round(image.info["dpi"][0]) == 300 * scale
         assert (exif[Tag.Model], exif[Tag.Orientation]) == ("Camera 1", 1)

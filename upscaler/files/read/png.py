@@ -138,7 +138,8 @@ def _unpack(file: IO[bytes], chunks: list[_Chunk], least: int, raw_mode: str = "
         image = PngImageFile(picture)
         if raw_mode:
             tile = image.tile[0]  # a plain tuple before Pillow 11
-            changed = (*tile[:3], raw_mode)
+            # Pillow 13 follows the raw mode with a flag if the image is interlaced.
+            changed = (*tile[:3], (raw_mode, *tile[3][1:]) if type(tile[3]) is tuple else raw_mode)
             image.tile = [getattr(tile, "_make", tuple)(changed)]  # type: ignore[list-item]
         return pillow.samples(image)
 
