@@ -23,6 +23,7 @@ _NEEDED = {
     "comfy_execution.graph": (
         *("ExecutionList.add_strong_link", "ExecutionList.cache_link"),
         *("ExecutionList.unstage_node_execution", "ExecutionList.complete_node_execution"),
+        *("ExecutionList.get_ready_nodes", "ExecutionList.ux_friendly_pick_node"),
     ),
     "execution": ("CacheEntry",),
     "nodes": ("LOADED_MODULE_DIRS",),

@@ -5,11 +5,12 @@ A generator's state shows that it has moved, but not whether the node seeded it 
 
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
+from ..watch.generators import replaces
 from ..watch.tracer import Tracer
 from .patch import Around, Patch
 
@@ -68,11 +69,17 @@ def patches(tracer: Tracer) -> list[Patch]:
         if isinstance(weight, torch.Tensor) and (draws := tracer.draws()) is not None:
             draws.registered(weight)
 
-    def around_loading(network: torch.nn.Module) -> Around:
+    def around_loading(network: torch.nn.Module, stored: Mapping[str, object]) -> Around:
         if (draws := tracer.draws()) is not None and draws.random_weights:
-            weights = dict(network.named_parameters())
-            outcome = yield
-            draws.overwritten(weights[name] for name in weights.keys() - outcome.missing_keys)
+            weights = ((name, it) for name, it in network.named_parameters() if draws.is_random(it))
+            verdicts = [(it, replaces(stored.get(name), it)) for name, it in weights]
+            yield
+            for weight, is_replaced in verdicts:
+                draws.loaded(weight, is_replaced=is_replaced)
+
+    def around_copying(weight: torch.Tensor) -> Around:
+        if (draws := tracer.draws()) is not None and draws.random_weights:
+            draws.copied(weight, (yield))
 
     def in_packs() -> bool:
         return tracer.is_listening() and bool(getattr(tracer.current, "packs", ()))
@@ -108,12 +115,11 @@ def patches(tracer: Tracer) -> list[Patch]:
             for name in _INITIALISERS
         ),
         *(
-            Patch(
-                f"torch.nn:Module.{name}", parameters, hook, replaced, unseeded, is_active=in_packs
-            )
+            Patch(f"torch.nn:{name}", parameters, hook, replaced, unseeded, is_active=in_packs)
             for name, parameters, hook in (
-                ("register_parameter", ("self", "name", "param"), registering),
-                ("load_state_dict", ("self",), around_loading),
+                ("Module.register_parameter", ("self", "name", "param"), registering),
+                ("Module.load_state_dict", ("self", "state_dict"), around_loading),
+                ("Parameter.__deepcopy__", ("self",), around_copying),
             )
         ),
         Patch(

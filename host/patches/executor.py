@@ -53,7 +53,7 @@ class _Staging(Patch):
             while True:
                 picked = await original(execution_list, *given, **named)
                 if self._is_to_run(execution_list, picked):
-                    return picked
+                    return (execution_list.staged_node_id, *picked[1:])
 
         return stage
 
@@ -66,6 +66,7 @@ class _Staging(Patch):
             id, error, _ = picked
             if error is not None or id is None:
                 return True
+            id = schedule.keep_turns(id)
             if is_to_run := bool(self.hook(schedule, id)):
                 schedule.offer(id)
             return is_to_run

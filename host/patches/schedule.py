@@ -10,12 +10,15 @@ import execution
 from comfy_execution.graph_utils import is_link
 from comfy_execution.progress import get_progress_state
 
+from ..edges import reached
+
 
 class Schedule:
     def __init__(self, execution_list: Any) -> None:
         self.list = execution_list
         self.dynprompt = execution_list.dynprompt
-        self.skipped: set[str] = set()
+        self.skipped: dict[str, int] = {}  # each with its place among them
+        self._line: list[str] = []  # nodes that were put back; each waits for the next
         self._cache = execution_list.output_cache
         self._offered: set[str] = set()
         self.partial: set[str] = set()  # the host has only some of the outputs of these
@@ -59,7 +62,7 @@ class Schedule:
 
     def skip(self, id: str, *, again: bool = False) -> None:
         """Take the staged node off the list without running it."""
-        self.skipped.add(id)
+        self.skipped.setdefault(id, len(self.skipped))
         if id in self._offered and not again:  # it has asked for a lazy input, and shows as running
             get_progress_state().finish_progress(id)
         self.list.complete_node_execution()
@@ -71,7 +74,39 @@ class Schedule:
             self._link(source, id)
         if sources:
             self.list.unstage_node_execution()
+            self._line.append(id)
         return bool(sources)
+
+    def keep_turns(self, picked: str) -> str:
+        """Stage a node that was put back, or one that it waits for, in place of the host's pick.
+
+        The order matters wherever two nodes share a generator, or a patch with momentum.
+        """
+        line, counts = self._line, self.list.blockCount
+        while line and line[-1] not in self.list.pendingNodes:
+            line.pop()
+        if line and not counts[line[-1]]:
+            picked = line.pop()
+        elif line:
+            awaited = self._awaited_by(line[-1])
+            if ready := [id for id in self.list.get_ready_nodes() if id in awaited]:
+                late = [id for id in ready if id in self.skipped]
+                picked = min(late, key=self.skipped.__getitem__, default=None) or (
+                    self.list.ux_friendly_pick_node(ready)
+                )
+        self.list.staged_node_id = picked
+        return picked
+
+    def waiting_for(self, id: str) -> set[str]:
+        """The nodes that cannot run before this one."""
+        return reached(id, self.list.blocking)
+
+    def _awaited_by(self, id: str) -> set[str]:
+        blockers: dict[str, list[str]] = {}
+        for source, consumers in self.list.blocking.items():
+            for consumer in consumers:
+                blockers.setdefault(consumer, []).append(source)
+        return reached(id, blockers)
 
     def put(self, id: str, outputs: list[Any], *, is_whole: bool) -> None:
         if not is_whole:

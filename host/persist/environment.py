@@ -25,7 +25,7 @@ from ..watch.owners import Owners, Pack
 from ..watch.pack_files import PackFiles
 
 # In every key. Raise it whenever the codec or the rules for keys change.
-REVISION = 2
+REVISION = 3
 
 # Every other flag counts, so that one which is new to Encore does too.
 _HARMLESS_FLAGS = (

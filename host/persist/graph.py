@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ...cache_backend.keys import digest_json
+from ..edges import reached
 from ..report.rows import RERUN
 from ..watch.owners import Home, Owners
 
@@ -181,12 +182,7 @@ class Graph:
                 stack += [(id, True), *((source, False) for source, _ in self[id].links.values())]
 
     def descendants(self, id: str) -> set[str]:
-        found, waiting = set[str](), [id]
-        while waiting:
-            new = self._consumers.get(waiting.pop(), set()) - found
-            found |= new
-            waiting += new
-        return found
+        return reached(id, self._consumers)
 
     @cached_property
     def links(self) -> set[Link]:

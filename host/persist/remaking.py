@@ -59,21 +59,37 @@ class Remaker:
     def __init__(self, context: Context, schedule: Schedule) -> None:
         self._context, self._schedule = context, schedule
         self._tried: set[Guard | Debt] = set()
+        self._held_debts = self._debts_of_held_results()
 
     def nodes_before(self, request: Request) -> list[str]:
         """Those that are to have their turn again first. The host no longer holds their values."""
         return self._drop_worn_inputs(request) or self._drop_debtors(request)
 
     def _drop_debtors(self, request: Request) -> list[str]:
-        debts = {debt for it in request.origins.values() for debt in it.result.debts} - self._tried
-        if not (debts := set(filter(request.misses, debts))):
+        """A debtor may lie behind the node's inputs, or on a branch beside it."""
+        context, id = self._context, request.node.id
+        given = ((request.node.links[name][0], it) for name, it in request.origins.items())
+        owed = {(source, debt) for source, it in given for debt in it.result.debts}
+        owed = {it for it in owed | self._held_debts if it[1] not in self._tried}
+        if not (owed := {it for it in owed if request.misses(it[1])}):
             return []
-        self._tried |= debts
-        context, debtors = self._context, {debt.signature for debt in debts}
-        earlier = context.graph.in_order(request.node.links[name][0] for name in request.origins)
-        found = [it.id for it in earlier if it.signature in debtors and it.id not in context.turns]
-        self._schedule.withdraw(found)
-        return found
+        later = {id, *self._schedule.waiting_for(id)}
+        found: dict[str, None] = {}
+        for holder, debt in sorted(owed, key=str):
+            earlier = list(context.graph.in_order([holder]))
+            if later.isdisjoint(it.id for it in earlier):
+                self._tried.add(debt)
+                found |= {it.id: None for it in earlier if it.signature == debt.signature}
+        debtors = [id for id in found if id not in context.turns]
+        self._schedule.withdraw(debtors)
+        return debtors
+
+    def _debts_of_held_results(self) -> set[tuple[str, Debt]]:
+        context = self._context
+        held = ((id, it) for id in context.record.graph for it in context.origins(id) or ())
+        owed = {(id, debt) for id, it in held for debt in it.result.debts}
+        needed = {it.id for it in context.graph.in_order(context.record.outputs if owed else ())}
+        return {it for it in owed if it[0] in needed}
 
     def _drop_worn_inputs(self, request: Request) -> list[str]:
         guards = (guard for origin in request.origins.values() for guard in origin.guards)

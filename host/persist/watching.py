@@ -166,7 +166,7 @@ class Watch:
         moved = draws.drew | draws.for_weights | draws.in_vain
         if not (moved or draws.seeded):
             return
-        has_random_weights = draws.random_weights and not self.is_loader
+        has_random_weights = draws.left_random or (draws.random_weights and not self.is_loader)
         needed = draws.drew | draws.for_weights if has_random_weights else draws.drew
         if self.is_loader and not any(it.is_data for it in self._request.origins.values()):
             needed = {name for name in needed if not name.startswith("torch")}

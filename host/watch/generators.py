@@ -14,9 +14,13 @@ import numpy as np
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ...cache_backend.keys import digest
+
 States = dict[str, bytes]
 
 _CPU = "torch cpu"
+_DICE = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
+_EDGE_VALUES = 4
 
 
 class _Generator(NamedTuple):
@@ -104,6 +108,25 @@ class _PythonState:
         return self._state
 
 
+def is_dice(value: object) -> bool:
+    """Whether it is a generator object whose state can be read."""
+    return isinstance(value, _DICE) and not isinstance(value, random.SystemRandom)
+
+
+def is_global(dice: object) -> bool:
+    found = (torch.default_generator, vars(random)["_inst"], vars(np.random.mtrand)["_rand"])
+    return any(dice is it for it in found)
+
+
+def dice_state(dice: Any) -> str:
+    if isinstance(dice, random.Random):
+        return f"{hash(dice.getstate()[1])} {dice.getstate()[2]}"
+    if isinstance(dice, torch.Generator):
+        return digest(dice.get_state().numpy())
+    state = dice.bit_generator.state if isinstance(dice, np.random.Generator) else dice.get_state()
+    return repr(state)
+
+
 def pack_state(state: bytes) -> str:
     return base64.b64encode(zlib.compress(state)).decode()
 
@@ -125,6 +148,7 @@ class Draws:
     for_weights: set[str] = field(default_factory=set)
     in_vain: set[str] = field(default_factory=set)
     random_weights: int = 0  # how many of those layers' tensors have not been overwritten
+    left_random: int = 0  # how many of these a network kept as it was given its stored weights
     _weights: WeakIdKeyDictionary = field(default_factory=WeakIdKeyDictionary)
     _excused: States = field(default_factory=dict)
 
@@ -143,7 +167,7 @@ class Draws:
         """In place of `excuse`, after the draws for a layer's first values."""
         self.excuse(self.for_weights)
         if not weight.is_meta and weight not in self._weights:
-            self._weights[weight] = None
+            self._weights[weight] = False
             self.random_weights += 1
 
     def registered(self, weight: torch.Tensor) -> None:
@@ -159,11 +183,21 @@ class Draws:
                 self.check("torch")
                 self.initialised(weight)
 
-    def overwritten(self, weights: Iterable[torch.Tensor]) -> None:
-        for weight in weights:
-            if weight in self._weights:
-                del self._weights[weight]
-                self.random_weights -= 1
+    def is_random(self, weight: torch.Tensor) -> bool:
+        return weight in self._weights
+
+    def copied(self, weight: torch.Tensor, copy: torch.Tensor) -> None:
+        if weight in self._weights and copy not in self._weights:
+            self._weights[copy] = False
+            self.random_weights += 1
+
+    def loaded(self, weight: torch.Tensor, *, is_replaced: bool) -> None:
+        """Stored weights have gone into the network that holds this random one."""
+        self.left_random += (not is_replaced) - self._weights[weight]
+        self._weights[weight] = True
+        if is_replaced:
+            del self._weights[weight]
+            self.random_weights -= 1
 
     def _moved(self, now: States) -> set[str]:
         last = self.before | self._excused
@@ -178,3 +212,15 @@ class Draws:
 
     def read_seed(self, family: str) -> None:
         self.drew |= {n for n in self.before if n.startswith(family) and n not in self.seeded}
+
+
+def replaces(new: object, old: torch.Tensor) -> bool:
+    """False if a row keeps its first or last values, as when weights are merged or padded."""
+    if not isinstance(new, torch.Tensor) or new.numel() != old.numel():
+        return False
+    if not old.numel():
+        return True
+    rows = len(old) if old.ndim > 1 else 1
+    ours, theirs = old.detach().reshape(rows, -1), new.detach().reshape(rows, -1)
+    edges = (slice(_EDGE_VALUES), slice(-_EDGE_VALUES, None))
+    return not any((theirs[:, it].to(ours) == ours[:, it]).all(1).any() for it in edges)

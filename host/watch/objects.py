@@ -1,7 +1,10 @@
 """Noticing that a node has changed, in place, a value that it was handed."""
 
+import collections
 import functools
+import itertools
 import operator
+import sys
 import types
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +15,8 @@ import torch
 
 from ...cache_backend.keys import digest
 from .describe import SCALARS, Missing, describe, fingerprint, heads, is_readable
-from .owners import Home, Owners, Pack, closure_of
+from .generators import dice_state, is_dice, is_global
+from .owners import Home, Owners, Pack, closure_of, slots_of
 
 # The rest of a model patcher is the host's record of what it has loaded.
 _OF_A_PATCHER = ("model", "model_options", "object_patches", "wrappers", "callbacks", "attachments")
@@ -142,7 +146,7 @@ class Snapshot:
             wraps_old = isinstance(new, types.FunctionType) and any(
                 it is old for it in closure_of(new).values()
             )
-            accumulates = wraps_old or isinstance(new, torch.Tensor)
+            accumulates = wraps_old or isinstance(new, torch.Tensor) or _advances(holder.value)
             changes.changed[path] = Change(holder.value, new, accumulates)
 
     @staticmethod
@@ -175,12 +179,14 @@ class Snapshot:
                 self._data.append(_Tensor(self._input, path, lambda: value, True))
         elif isinstance(value, dict):
             inside = self._hold(value, path, lambda: value)
-        elif isinstance(value, list):
+        elif isinstance(value, list | collections.deque):
             inside = self._hold(value, path, lambda: dict(enumerate(value)))
         elif isinstance(value, set):
             self._hold(value, path, lambda: dict.fromkeys(value))
         elif isinstance(value, tuple):
             inside = dict(enumerate(value))
+        elif _advances(value):
+            self._hold(value, path, functools.partial(_position, value))
         else:
             inside, is_data = self._inside(value, path), type(value).__name__ == "NestedTensor"
         for name, item in list(inside.items())[:_LONGEST_WALKED]:
@@ -198,8 +204,13 @@ class Snapshot:
             return {"self": value.__self__, "function": value.__func__}
         if isinstance(value, functools.partial):
             return {"function": value.func, "given": value.args, "named": value.keywords}
-        if isinstance(value, type | types.ModuleType) or not hasattr(value, "__dict__"):
+        if isinstance(value, types.BuiltinMethodType):
+            return {"self": value.__self__}
+        if isinstance(value, type | types.ModuleType):
             return {}
+        if not hasattr(value, "__dict__"):
+            is_packs = isinstance(self._owners.of_type(type(value)), Pack)
+            return self._hold(value, path, functools.partial(slots_of, value)) if is_packs else {}
         attributes: dict[str, Any] = vars(value)
         if isinstance(value, torch.nn.Module):
             return self._inside_module(value, path) if self._is_deep else {}
@@ -207,9 +218,10 @@ class Snapshot:
             self._hold(None, f"{path}.patches", _weight_patches(attributes))
             return {name: attributes.get(name) for name in _OF_A_PATCHER}
         owner = self._owners.of_type(type(value))
-        if isinstance(owner, Pack) or self._is_deep or "comfy_extras" in type(value).__module__:
+        is_packs = isinstance(owner, Pack) or isinstance(value, types.SimpleNamespace)
+        if is_packs or self._is_deep or "comfy_extras" in type(value).__module__:
             self._hold(value, path, lambda: attributes)
-        if isinstance(owner, Pack) or owner is Home.HOST:
+        if is_packs or owner is Home.HOST:
             return attributes
         parts = (torch.nn.Module, torch.Tensor)  # the rest of a library's object is its own affair
         return {name: item for name, item in attributes.items() if isinstance(item, parts)}
@@ -245,6 +257,22 @@ class Snapshot:
             in_full = tensor.nbytes <= _SMALL_BYTES or (self._is_deep and is_affordable)
         watched = self._weights if in_full is None else self._data
         watched.append(_Tensor(self._input, path, lambda: tensor, in_full))
+
+
+def _advances(value: object) -> bool:
+    """Whether using it moves it on. The global generators are followed on their own."""
+    kinds = (itertools.count, types.GeneratorType)
+    return isinstance(value, kinds) or (is_dice(value) and not is_global(value))
+
+
+def _position(value: Any) -> dict[str, str]:
+    """The text is interned, since a holder's values are compared by identity."""
+    if isinstance(value, types.GeneratorType):
+        frame = value.gi_frame
+        text = describe(frame and [frame.f_lasti, dict(frame.f_locals)])
+    else:
+        text = dice_state(value) if is_dice(value) else repr(value)
+    return {"state": sys.intern(text)}
 
 
 def _weight_patches(patcher: Mapping[str, Any]) -> Callable[[], dict[str, str]]:

@@ -148,6 +148,11 @@ def closure_of(function: types.FunctionType) -> dict[str, Any]:
     return found
 
 
+def slots_of(value: object) -> dict[str, Any]:
+    names = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
+    return {name: getattr(value, name, None) for name in names}
+
+
 def _files_of_class(kind: type) -> Iterator[str]:
     """Some packs take their modules out of `sys.modules`, and then only a method can tell."""
     module = sys.modules.get(vars(kind).get("__module__"))  # type: ignore[arg-type]

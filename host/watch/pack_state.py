@@ -5,20 +5,17 @@ import copy
 import functools
 import itertools
 import os
-import random
 import types
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 
-from ...cache_backend.keys import digest
 from .describe import SCALARS, Missing, describe, is_plain
+from .generators import dice_state, is_dice
 from .owners import Owners, Pack
 
-_DICE = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
 _CONTAINERS = (dict, list, set, collections.deque)
 _CACHED_FUNCTION = type(functools.cache(int))
 _DEEPEST = 3
@@ -69,8 +66,8 @@ def tokens_of(names: Mapping[str, Any], label: str, into: dict[str, Token]) -> l
 def _token(value: Any) -> Token:
     if is_plain(value):
         return "plain", _frozen(value)
-    if isinstance(value, _DICE) and not isinstance(value, random.SystemRandom):
-        return "dice", _dice_state(value)
+    if is_dice(value):
+        return "dice", dice_state(value)
     if isinstance(value, _CACHED_FUNCTION):
         return "memo", value.cache_info().misses
     return "memo", _outline(value, 0)
@@ -95,15 +92,6 @@ def _frozen(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return tuple(sorted(map(describe, list(value))))
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
-
-
-def _dice_state(dice: Any) -> object:
-    if isinstance(dice, random.Random):
-        return hash(dice.getstate()[1])
-    if isinstance(dice, torch.Generator):
-        return digest(dice.get_state().numpy())
-    state = dice.bit_generator.state if isinstance(dice, np.random.Generator) else dice.get_state()
-    return repr(state)
 
 
 class PackState:

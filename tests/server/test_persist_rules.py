@@ -126,7 +126,9 @@ def test_a_node_that_shows_itself_impure_runs_every_time(server, kind, reason):
     assert "1" in run(server, graph, anew=True).executed
 
 
-@pytest.mark.parametrize("left_random", ["nothing", "queries", "layer.bias", "noise"])
+@pytest.mark.parametrize(
+    "left_random", ["nothing", "queries", "layer.bias", "noise", "merged", "padded", "copied"]
+)
 def test_a_new_layers_random_values_count_unless_they_are_overwritten(server, graph, left_random):
     graph["patch"] = node("WildAdapter", value=["ckpt", 0], left_random=left_random)
     graph["sampler"]["inputs"]["model"] = ["patch", 0]

@@ -91,6 +91,29 @@ def test_a_stage_that_was_restored_runs_once_a_later_prompt_needs_its_state(serv
     assert shown(done) == computed_afresh(server, graph)
 
 
+def side_by_side(seed, order):
+    graph = with_guider(seed)
+    graph["first"], graph["beside"] = graph["sampler"], guided(seed + 1000)
+    alone = graph | {"out": node("ProbeShow", value=["first", 0])}
+    joined = node("LatentSubtract", samples1=[order[0], 0], samples2=[order[1], 0])
+    return alone, graph | {"joined": joined, "out": node("ProbeShow", value=["joined", 0])}
+
+
+@pytest.mark.parametrize("order", [("first", "beside"), ("beside", "first")])
+def test_a_sampler_that_waits_for_its_loaders_keeps_its_turn(server, order):
+    alone, both = side_by_side(next(SEEDS), order)
+    run(server, alone)
+    assert shown(run(server, both, anew=True)) == computed_afresh(server, both)
+
+
+def test_a_restored_stage_leaves_its_state_for_a_sampler_that_is_added_beside_it(server):
+    alone, both = side_by_side(next(SEEDS), ("first", "beside"))
+    run(server, alone)
+    without_restoring = shown(run(server, both))
+    assert run(server, alone, anew=True).restored == {"first"}
+    assert shown(run(server, both)) == without_restoring
+
+
 def test_a_second_sampler_beside_a_guided_one_is_restored_too(server):
     graph = with_guider(next(SEEDS))
     graph["first"], graph["sampler"] = graph["sampler"], text_to_image(1)["sampler"]

@@ -1,5 +1,8 @@
 """Changes that a node makes in place are seen, and the host's own are not."""
 
+import collections
+import itertools
+import random
 import types
 import weakref
 from pathlib import Path
@@ -36,6 +39,13 @@ CASES = {
     "weights": (lambda: torch.nn.Linear(4, 4), lambda it: it.weight.data.mul_(0.9)),
     "padding": (lambda: torch.nn.Conv2d(1, 1, 3), lambda it: setattr(it, "padding_mode", "x")),
     "a hook": (lambda: torch.nn.ReLU(), lambda it: it.register_forward_hook(print)),
+    "torch's dice": (torch.Generator, lambda it: torch.rand(1, generator=it)),
+    "numpy's dice": (np.random.default_rng, lambda it: it.random()),
+    "Python's dice": (lambda: types.SimpleNamespace(it=random.Random()), lambda it: it.it.random()),
+    "a method of dice": (lambda: [random.Random().random], lambda it: it[0]()),
+    "a counter": (itertools.count, next),
+    "a generator": (lambda: (at for at in range(9)), next),
+    "a history": (lambda: collections.deque([1], maxlen=1), lambda it: it.append(2)),
 }
 
 
@@ -46,6 +56,12 @@ def test_a_change_is_seen_and_nothing_else(snapshot, case):
     before = snapshot(value := make())
     change(value)
     assert before.compare()["it"].changed
+
+
+def test_a_global_generator_is_no_part_of_an_input(snapshot):
+    before = snapshot([torch.default_generator, random.random])
+    torch.rand(1), random.random()
+    assert before.compare() == {}
 
 
 def test_a_core_node_is_checked_by_samples_of_a_large_tensor(snapshot):

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from ...watch.describe import SCALARS
-from ...watch.owners import Home, Owners, Pack, closure_of
+from ...watch.owners import Home, Owners, Pack, closure_of, slots_of
 
 _SEQUENCES = (list, tuple, collections.deque)
 _ARRAYS = (torch.Tensor, np.ndarray)
@@ -68,8 +68,7 @@ def _inside(value: Any, owners: Owners) -> Mapping[Any, Any]:
         return {name: it for name, it in attributes.items() if name not in bookkeeping}
     owner = owners.of_type(type(value))
     if owner is Home.HOST or isinstance(owner, Pack) or isinstance(value, types.SimpleNamespace):
-        slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
-        return {**{name: getattr(value, name, None) for name in slots}, **attributes}
+        return slots_of(value) | attributes
     if owner is Home.LIBRARY:
         return {name: it for name, it in attributes.items() if isinstance(it, SCALARS + _ARRAYS)}
     return {}

@@ -1,6 +1,7 @@
 """Third-party nodes at their worst: impure, mutating, expanding, async and failing."""
 
 import asyncio
+import copy
 import os
 import random
 import sys
@@ -183,6 +184,14 @@ def adapt(value, left_random):
     adapter = Adapter()
     weights = {name: torch.ones_like(it) for name, it in adapter.state_dict().items()}
     weights.pop(left_random, None)
+    if left_random == "merged":
+        weights["queries"] = adapter.state_dict()["queries"]
+    elif left_random == "padded":
+        weights["queries"][2] = adapter.queries[2]
+    elif left_random == "copied":
+        original, adapter = adapter, copy.deepcopy(adapter)
+        original.load_state_dict(weights)
+        del weights["queries"]
     adapter.load_state_dict(weights, strict=False)
     return (type(value)(value.base, value.patch + adapter.layer(adapter.queries).mean() + noise),)
 
