@@ -92,7 +92,7 @@ class Batch:
             self._report(item, error)
         else:
             self.counts["reused" if outcome.miss is None else "done"] += 1
-            remark = "; it replaced an earlier output" if output.replaced else ""
+            remark = output.replaced and f"; it replaced {output.replaced}"
             say(f"{item.path} → {output.path}: {outcome.line()}{remark}")
 
     def _report(self, item: Input, error: BaseException) -> None:

@@ -13,6 +13,8 @@ IMAGE_SUFFIXES = (
 )
 # What macOS keeps beside each file on a foreign disk, and an output that is being written.
 _HIDDEN_PREFIXES = ("._", ".encore-")
+# A Synology server's thumbnails, and the bins of such a server and of Windows.
+_HIDDEN_FOLDERS = (".", "@eaDir", "#recycle", "$RECYCLE.BIN")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,10 +63,12 @@ class Inputs:
                 yield Input(root / subfolder, named=True)  # opening it fails too, and is reported
                 continue
             for path in paths:
-                if os.path.isfile(path) and not path.name.startswith(_HIDDEN_PREFIXES):
+                is_lost = not os.path.exists(path)  # a link to a drive that is not there
+                if (is_lost or os.path.isfile(path)) and not path.name.startswith(_HIDDEN_PREFIXES):
                     yield Input(path, False, subfolder)
                 elif os.path.isdir(path) and seen.isdisjoint(identities([path])):
-                    if self._recursive and not path.is_symlink() and not path.name.startswith("."):
+                    is_hidden = path.name.startswith(_HIDDEN_FOLDERS)
+                    if self._recursive and not path.is_symlink() and not is_hidden:
                         seen.update(identities([path]))
                         inner.append(subfolder / path.name)
                     else:

@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from ..upscaler.files.formats import FORMATS
@@ -35,7 +37,9 @@ class Targets:
         if self._output and not self._is_file and self._output.is_file():
             raise UpscaleError(f"{output} is a file, but its name is not that of an image.")
         self._overwrite = overwrite or self._is_file
-        self.inputs = self._without_earlier_outputs(inputs)
+        self._with_doubtful_output: set[Input] = set()
+        self.earlier_outputs = self._earlier_outputs(inputs)
+        self.inputs = [item for item in inputs if item not in self.earlier_outputs]
         self._protected = set(identities([model, *(item.path for item in self.inputs)]))
         self._claimed: dict[str, Path] = {}
         self._tidied: set[Path] = set()
@@ -54,7 +58,7 @@ class Targets:
         if path.parent not in self._tidied:
             self._tidied.add(path.parent)
             remove_abandoned(path.parent)
-        destination = NamedFile(path, self._overwrite)
+        destination = NamedFile(path, self._overwrite, item in self._with_doubtful_output)
         destination.check()
         return destination
 
@@ -80,25 +84,33 @@ class Targets:
             raise UpscaleError(f"With --suffix, -o must be a folder, not {output}.")
         return format or fitting[0]
 
-    def _without_earlier_outputs(self, inputs: Sequence[Input]) -> list[Input]:
+    def _earlier_outputs(self, inputs: Sequence[Input]) -> set[Input]:
         """Where outputs lie among the inputs, a second run must not take them for new photos."""
-        outputs: set[object] = set()
+        is_sealed = cache(lambda item: seal_of(item.path) is not None)
+        by_output, by_stem = defaultdict(list), defaultdict(list)
         for item in inputs:
-            outputs |= set(identities([self._path_for(item)])) - set(identities([item.path]))
-
-        stems = {(item.path.parent, item.path.stem) for item in inputs}
+            by_stem[item.path.parent, item.path.stem].append(item)
+            for output in {*identities([self._path_for(item)])} - {*identities([item.path])}:
+                by_output[output].append(item)
 
         def is_earlier_output(item: Input) -> bool:
             folder, stem = item.path.parent, item.path.stem
-            is_likely = not outputs.isdisjoint(identities([item.path]))
-            if not (is_likely or item.named) and self._suffix:
-                # It may be from a run with another suffix or format, or its photo may be gone.
-                has_photo = any((folder, stem[:end]) in stems for end in range(1, len(stem)))
-                is_beside = {*identities([folder])} == {*identities([self._path_for(item).parent])}
-                is_likely = is_beside and (has_photo or stem.endswith(self._suffix))
-            return is_likely and seal_of(item.path) is not None
+            if sources := [it for own in identities([item.path]) for it in by_output.get(own, ())]:
+                if all(map(is_sealed, sources)):  # it may as well be the output of another photo
+                    self._with_doubtful_output.update(sources)
+                return not item.path.is_symlink() and is_sealed(item)
+            if item.named:
+                return False
+            # It may be from a run with another suffix or format, or its photo may be gone.
+            starts = (by_stem.get((folder, stem[:end]), ()) for end in range(1, len(stem)))
+            has_photo = any(not is_sealed(it) for found in starts for it in found)
+            has_suffix = bool(self._suffix) and stem.endswith(self._suffix)
+            is_beside = has_suffix and (
+                {*identities([folder])} == {*identities([self._path_for(item).parent])}
+            )
+            return (has_photo or is_beside) and is_sealed(item)
 
-        return [item for item in inputs if not is_earlier_output(item)]
+        return set(filter(is_earlier_output, inputs))
 
 
 def _names_a_file(output: str) -> bool:

@@ -11,7 +11,7 @@ from .home import open_store
 from .inputs import Inputs
 
 _TIDY_SECONDS = 0.03
-_FOLDERS_NAMED = 3
+_PATHS_NAMED = 3
 
 
 def run(args: argparse.Namespace) -> int:
@@ -54,6 +54,8 @@ def run(args: argparse.Namespace) -> int:
         )
     if folders:
         say(folders)
+    if outputs := sorted(item.path for item in targets.earlier_outputs):
+        say(f"Earlier outputs were not taken for new photos ({_some_of(outputs)}).")
     if inputs.has_folder or len(inputs.files) > 1:
         say(", ".join(f"{count} {word}" for word, count in batch.counts.items()))
     return 1 if batch.reported else 0
@@ -62,9 +64,12 @@ def run(args: argparse.Namespace) -> int:
 def _skipped_folders(folders: list[Path], recursive: bool) -> str:
     if not folders:
         return ""
-    names = ", ".join(map(str, folders[:_FOLDERS_NAMED]))
-    if len(folders) > _FOLDERS_NAMED:
-        names += f" and {len(folders) - _FOLDERS_NAMED} more"
+    names = _some_of(folders)
     if recursive:
         return f"Hidden and linked folders were left out ({names}); name them to include them."
     return f"Subfolders were left out ({names}); add --recursive to include them."
+
+
+def _some_of(paths: list[Path]) -> str:
+    names, more = ", ".join(map(str, paths[:_PATHS_NAMED])), len(paths) - _PATHS_NAMED
+    return f"{names} and {more} more" if more > 0 else names

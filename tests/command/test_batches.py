@@ -113,6 +113,47 @@ def test_outputs_of_another_suffix_or_format_are_not_upscaled_again(encore, libr
     assert made == ["a_a.png", "a_b.jpg", "a_b.png"]
 
 
+def test_outputs_beside_their_photos_are_left_out_of_another_folder_and_named(encore, library):
+    encore("upscale", "photos", "--suffix", "_a")
+    assert "photos/a_a.png" in encore("upscale", "photos", "-o", "out").out.replace(os.sep, "/")
+    assert tree("out") == ["a.png"]
+
+
+@pytest.fixture
+def outputs(encore):
+    """A folder of the command's own files, each of another photo."""
+    Path("small").mkdir()
+    for at, name in enumerate(["1", "10", "1_2"]):
+        Image.new("RGB", (8, 8), (at * 99, 0, 0)).save(f"small/{name}.png")
+    encore("upscale", "small", "-o", "big")
+
+
+def test_a_second_pass_does_every_output_of_the_first_and_can_be_repeated(encore, outputs):
+    for _ in range(2):
+        encore("upscale", "big", "--suffix", "_x")
+        assert len(tree("big")) == 6
+
+
+@pytest.mark.parametrize("inputs", [["big"], ["big/1.png", "big/1_2.png"]])
+def test_an_input_that_is_another_photos_output_is_not_replaced(encore, outputs, inputs):
+    before = Path("big/1_2.png").read_bytes()
+    assert "one of the inputs" in encore("upscale", *inputs, "--suffix", "_2", status=1).err
+    assert Path("big/1_2.png").read_bytes() == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows needs a right to make links")
+def test_links_to_an_output_and_to_nothing_are_reported(encore, outputs):
+    Path("small/link.png").symlink_to("../big/1.png")
+    Path("small/lost.png").symlink_to("nowhere.png")
+    said = encore("upscale", "small", "-o", "big", status=1).err
+    assert "would overwrite the input" in said and "lost.png" in said
+
+
+def test_a_line_says_what_overwrite_replaced(encore):
+    Path("out").mkdir(), shutil.copy("photo.png", "out")
+    assert "replaced the file" in encore("upscale", "photo.png", "-o", "out", "--overwrite").out
+
+
 def test_overwrite_spares_a_photo_that_is_named_like_an_output(encore):
     mine = Path(shutil.copy("photo.png", "photo_2.png")).read_bytes()
     assert "the input" in encore("upscale", ".", "--suffix", "_2", "--overwrite", status=1).err

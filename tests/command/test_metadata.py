@@ -259,3 +259,38 @@ def test_any_changed_byte_of_the_tags_still_gives_a_file_of_each_format():
             codec = kind((1, 1, 1, 3), FileOptions(format))
             head, _ = codec.enclose([Summary(1)])
             assert codec.add_metadata(head, metadata, 1)[0].startswith(codec.signatures)
+
+
+def corrected(properties, *, orientation=1, text=None, keep_location=False):
+    packet = (XMP % properties).replace('Orientation="6"', f'Orientation="{orientation}"')
+    metadata = Metadata(xmp=packet.encode(), text=text or {})
+    return metadata.for_result((10, 10), (20, 30), keep_location=keep_location)
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_location_is_found_in_keywords_and_under_other_names(keep):
+    keywords = "".join(f"<rdf:li>{it}</rdf:li>" for it in ("geo:lat=WHERE", "geology"))
+    properties = f"<dc:subject><rdf:Bag>{keywords}</rdf:Bag></dc:subject>"
+    for name in ("verbatimCoordinates", "locality", "LRFTargetAlt", "stateProvince"):
+        properties += f"<dji:{name}>WHERE</dji:{name}>"
+    properties += "<dc:rights><rdf:Alt><rdf:li>Mine</rdf:li></rdf:Alt></dc:rights>"
+    places = ("Coordinates", "geo", "Geotag", "Place", "Position")
+    text = dict.fromkeys([*places, "xmp", "allocation"], "text")
+    found = corrected(properties, text=text, keep_location=keep)
+    assert found.xmp.count(b"WHERE") == 10 * keep
+    assert b"geology" in found.xmp and b"Mine" in found.xmp
+    assert found.text.keys() == {"allocation", *places * keep}
+
+
+def test_the_sizes_of_a_panorama_and_of_marked_faces_are_corrected():
+    sizes = {
+        "FullPanoWidthPixels": 40,
+        "CroppedAreaImageHeightPixels": 10,
+        "CroppedAreaTopPixels": 0,
+    }
+    properties = "".join(f"<ps:{name}>{size}</ps:{name}>" for name, size in sizes.items())
+    properties += '<ps:Regions><ps:AppliedToDimensions ps:w="10" ps:h="10"/></ps:Regions>'
+    packet = corrected(properties).xmp.decode()
+    for part in ("WidthPixels>80<", "HeightPixels>30<", "TopPixels>0<", 'ps:w="20" ps:h="30"'):
+        assert part in packet
+    assert b"Regions" not in corrected(properties, orientation=6).xmp

@@ -10,7 +10,7 @@ from .exif import Dpi, Exif
 Size = tuple[int, int]  # width and height
 
 # ImageMagick copies other metadata into a PNG's text, with the location and the old sizes.
-_COPIES = re.compile(r"raw profile type |(exif|exifex|xmp|tiff|iptc|photoshop|thumb):", re.I)
+_COPIES = re.compile(r"raw profile type |(exif|exifex|xmp|tiff|iptc|photoshop|thumb)(:|$)", re.I)
 _MOST_DPI = 10_000_000  # every format's field holds this much, but for JFIF's
 
 
@@ -42,9 +42,8 @@ class Metadata:
             for name, value in {**workflow, **self.text}.items()
             if not _COPIES.match(name) and (keep_location or not xmp.LOCATION.search(name))
         }
-        return Metadata(
-            exif.for_result(*result, keep_location=keep_location),
-            xmp.for_result(self.xmp, *result, dpi, keep_location=keep_location),
-            dpi,
-            text,
+        is_turned = self.orientation != 1
+        packet = xmp.for_result(
+            self.xmp, source, result, dpi, is_turned=is_turned, keep_location=keep_location
         )
+        return Metadata(exif.for_result(*result, keep_location=keep_location), packet, dpi, text)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 from xml.dom import minidom
 from xml.parsers.expat import ExpatError
 
@@ -11,9 +12,13 @@ _TIFF, _EXIF = "http://ns.adobe.com/tiff/1.0/", "http://ns.adobe.com/exif/1.0/"
 _RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 # Names that give a place away. Any namespace counts, since each drone and phone has its own.
 LOCATION = re.compile(
-    r"(?i:gps|latitude|longt?itude|altitude|location)|(Lat|Lon|Lng|Long)$"
-    r"|(?i:\b(lat|lon|lng|long|city|state|province-?state|country\w*)$)"
+    r"(?i:gps|latitude|longt?itude|altitude|(?<!\bal)location|coordinates|locality|geotag)"
+    r"|(Lat|Lon|Lng|Long|(?<=[a-z])Alt)$"
+    r"|(?i:\b(lat|lon|lng|long|geo|place|position|city|county|state|country\w*)$)"
+    r"|(?i:province-?state|state-?province)"
 )
+# Flickr and GeoSetter put coordinates among the keywords.
+_GEOTAG = re.compile(r"\s*geo:", re.IGNORECASE)
 # These describe parts of the old file that the result does not have: previews, gain maps, depth
 # maps and a motion photo's video. Camera Raw's settings would be applied a second time.
 _OUTDATED_NAMES = ("Thumbnails", "HasExtendedXMP", "NativeDigest", "MakerNote")
@@ -21,6 +26,10 @@ _OUTDATED_NAMESPACES = re.compile(
     r"ns\.adobe\.com/(hdr-gain-map|camera-raw-settings)/|ns\.apple\.com/HDRGainMap/"
     r"|ns\.google\.com/photos/1\.0/(container|camera|depthmap|image)/"
 )
+
+# Faces are marked on the picture as it is stored, so their boxes are wrong once it is turned.
+_REGIONS = ("Regions", "RegionInfo")
+_PANORAMA = re.compile(r"(FullPano|CroppedArea(Image)?)(Width|Left|(?P<down>Height|Top))Pixels")
 
 _MOST_BYTES = 8_000_000  # parsed, a packet takes tens of times its size
 
@@ -32,18 +41,25 @@ def orientation(packet: bytes) -> int:
     document = _parse(packet) if b"Orientation" in packet else None
     for item in _properties(document) if document else ():
         if (item.namespaceURI, item.localName) == (_TIFF, "Orientation"):
-            text = "".join(child.nodeValue or "" for child in item.childNodes).strip()
+            text = _text(item)
             return int(text) if re.fullmatch("[1-8]", text) else 0
     return 0
 
 
 def for_result(
-    packet: bytes, width: int, height: int, dpi: Dpi | None, *, keep_location: bool
+    packet: bytes,
+    source: tuple[int, int],
+    result: tuple[int, int],
+    dpi: Dpi | None,
+    *,
+    is_turned: bool,
+    keep_location: bool,
 ) -> bytes:
     """For an upright result of this size. A packet that cannot be parsed is dropped."""
     document = _parse(packet)
     if document is None:
         return b""
+    width, height = result
     corrected: dict[tuple[str | None, str | None], object] = {
         (_TIFF, "Orientation"): 1,
         (_TIFF, "ImageWidth"): width,
@@ -57,8 +73,15 @@ def for_result(
     for item in _properties(document):
         name, namespace = item.localName or "", item.namespaceURI or ""
         value = corrected.get((namespace, name), "")
+        if (found := _PANORAMA.fullmatch(name)) and re.fullmatch("[0-9]{1,9}", _text(item)):
+            axis = int(bool(found["down"]))
+            value = str(round(int(_text(item)) * result[axis] / source[axis]))
+        elif name in ("w", "h") and _is_within(item, "AppliedToDimensions"):
+            value = result[name == "h"]
         outdated = name in _OUTDATED_NAMES or _OUTDATED_NAMESPACES.search(namespace)
-        if outdated or value is None or (not keep_location and LOCATION.search(name)):
+        is_wrong = outdated or value is None or (is_turned and name in _REGIONS)
+        is_place = LOCATION.search(name) or _GEOTAG.match(_text(item))
+        if is_wrong or (is_place and not keep_location):
             _remove(item)
         elif value and isinstance(item, minidom.Attr):
             item.value = str(value)
@@ -120,7 +143,17 @@ def _properties(document: minidom.Document) -> Iterator[_Property]:
         yield element
 
 
-def _owner(item: _Property) -> object:
+def _text(item: _Property) -> str:
+    return "".join(child.nodeValue or "" for child in item.childNodes).strip()
+
+
+def _is_within(item: _Property, name: str) -> bool:
+    """A structure's fields may stand in an element of their own inside it."""
+    owner = _owner(item)
+    return any(getattr(it, "localName", "") == name for it in (owner, owner.parentNode))
+
+
+def _owner(item: _Property) -> Any:
     return item.ownerElement if isinstance(item, minidom.Attr) else item.parentNode
 
 

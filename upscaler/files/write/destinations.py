@@ -38,7 +38,8 @@ class NamedFile:
 
     path: Path
     overwrite: bool = False
-    replaced: bool = field(default=False, init=False)  # whether an earlier output gave way
+    is_an_input: bool = False  # then an earlier output that is there may be another photo's
+    replaced: str = field(default="", init=False)  # what gave way, if anything
     sealed = True
 
     @property
@@ -62,9 +63,13 @@ class NamedFile:
                 return self.path  # the same bytes are there, and keep their date
             if not self.path.stat().st_mode & stat.S_IWUSR:
                 raise OccupiedError(self.path, "is read-only")
-            self.replaced = True
-        elif sys.platform == "win32" and self.path.is_file():
-            self.path.chmod(stat.S_IWRITE)  # Windows replaces no read-only file
+            if self.is_an_input:
+                raise OccupiedError(self.path, "is another picture, and one of the inputs")
+            self.replaced = "an earlier output"
+        elif self.path.is_file():
+            self.replaced = "the file that was there"
+            if sys.platform == "win32":
+                self.path.chmod(stat.S_IWRITE)  # Windows replaces no read-only file
         os.replace(staged, self.path)
         return self.path
 
