@@ -60,9 +60,7 @@ class _Staging(Patch):
     def _is_to_run(self, execution_list: Any, picked: Any) -> bool:
         schedule = None
         try:
-            schedule = vars(execution_list).get("encore_schedule")
-            if schedule is None:
-                schedule = execution_list.encore_schedule = Schedule(execution_list)
+            schedule = Schedule.of(execution_list)
             id, error, _ = picked
             if error is not None or id is None:
                 return True

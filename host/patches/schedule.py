@@ -12,6 +12,8 @@ from comfy_execution.progress import get_progress_state
 
 from ..edges import reached
 
+_ATTRIBUTE = "encore_schedule"
+
 
 class Schedule:
     def __init__(self, execution_list: Any) -> None:
@@ -22,6 +24,11 @@ class Schedule:
         self._cache = execution_list.output_cache
         self._offered: set[str] = set()
         self.partial: set[str] = set()  # the host has only some of the outputs of these
+
+    @classmethod
+    def of(cls, execution_list: Any) -> "Schedule":
+        known: dict[str, Schedule] = vars(execution_list)
+        return known.get(_ATTRIBUTE) or known.setdefault(_ATTRIBUTE, cls(execution_list))
 
     def pending(self) -> set[str]:
         return set(self.list.pendingNodes)
@@ -115,6 +122,7 @@ class Schedule:
 
     def end(self) -> None:
         """The next prompt may take an output that this one could do without."""
+        vars(self.list).pop(_ATTRIBUTE, None)  # the cycle would keep a cancelled job's models
         for id in self.partial:
             self.evict(id)
 

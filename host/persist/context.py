@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from ...cache_backend.entries import Subject
@@ -63,7 +63,7 @@ class Context:
         self.vetoes: dict[str, Reason] = {}
         self.seeded: set[str] = set()  # generators whose state follows from this prompt alone
         self._schedule = schedule
-        self._changed = cache(self._first_changed)
+        self._changed = cache(partial(_first_changed, queued))
 
     def turn_of(self, id: str) -> int:
         """Its place in the order of a fresh host. A node that runs late, or again, keeps that."""
@@ -162,5 +162,6 @@ class Context:
         turn = self.turn_of(asker)
         return [(id, skipped) for id, skipped in self.with_changes.items() if skipped.turn < turn]
 
-    def _first_changed(self, result: Result, behind: bool) -> str | None:
-        return first_changed(result.behind if behind else result.files, self.queued)
+
+def _first_changed(queued: Mapping[str, Any], result: Result, behind: bool) -> str | None:
+    return first_changed(result.behind if behind else result.files, queued)

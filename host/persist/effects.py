@@ -9,7 +9,7 @@ from ...cache_backend.reasons import Reason
 from ..watch.host_state import SWITCH
 from ..watch.objects import Changes
 from ..watch.pack_state import Difference
-from .lineage import HOST, Author, Guard, Mark, Name, Result
+from .lineage import HOST, Author, Debt, Guard, Mark, Name, Result
 from .marking import Marking
 from .request import Request
 from .state import Drift
@@ -67,7 +67,10 @@ class Effects:
         key, impurity = (result.key, result.impurity) if result else (None, None)
         author = request.author(key, self._files, impurity)
         for input, guard in self._marked:
-            self._mark(guard, self._changes_to(input, guard), author, has_failed=result is None)
+            changes = self._changes_to(input, guard)
+            self._mark(guard, changes, author, has_failed=result is None)
+            if result is not None and guard in self._marking.worn and changes.accumulates:
+                result.debts |= {Debt(author.signature, guard.name)}  # once that is made again
         renewed = {name: (it := state.overrides[name].token, it) for name in self._renewed}
         self._drift.tokens = renewed | self._drift.tokens
         state.record(self._drift, author, self._spoiled_names)

@@ -63,10 +63,10 @@ class Follower:
 
     def stage(self, schedule: Schedule, id: str) -> bool:
         """False if the node is not to run now."""
+        self._schedule = self._schedule or schedule
         if self._queued is None or self._record is None:
             return not schedule.wait_for(id, schedule.missing(id))
         if self.prompt is None:
-            self._schedule = schedule
             self.prompt = Prompt(self._services.result(), self._record, schedule, self._queued)
         return self.prompt.stage(id)
 

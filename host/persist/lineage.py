@@ -58,7 +58,7 @@ class Mark:
 
 
 class Debt(NamedTuple):
-    """A change that a skipped node did not make, to a guard of this name or to the process."""
+    """A change to a guard of this name or to the process, which may have to be made (again)."""
 
     signature: str
     place: str | Name

@@ -168,7 +168,8 @@ class Watch:
             return
         has_random_weights = draws.left_random or (draws.random_weights and not self.is_loader)
         needed = draws.drew | draws.for_weights if has_random_weights else draws.drew
-        if self.is_loader and not any(it.is_data for it in self._request.origins.values()):
+        takes_data = any(it.is_data for it in self._request.origins.values())
+        if self.is_loader and not (takes_data or draws.left_random):
             needed = {name for name in needed if not name.startswith("torch")}
         self.disturbs = tuple(sorted(moved - needed - draws.seeded))
         if not needed <= self._seeded:

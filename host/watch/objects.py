@@ -227,10 +227,11 @@ class Snapshot:
         return {name: item for name, item in attributes.items() if isinstance(item, parts)}
 
     def _inside_module(self, module: torch.nn.Module, path: str) -> Mapping[str, Any]:
-        attributes = vars(module)
+        # With `self` in the closure, the network would stay alive until the collector runs.
+        attributes, hosts_names = vars(module), self._hosts_names
 
         def own() -> dict[str, Any]:
-            return {name: it for name, it in attributes.items() if name not in self._hosts_names}
+            return {name: it for name, it in attributes.items() if name not in hosts_names}
 
         held = self._hold(module, path, own)
         inside = {name: it for name, it in held.items() if name not in _MODULE_BASICS}

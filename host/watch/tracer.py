@@ -43,7 +43,8 @@ class Observation:
     written: set[str] = field(default_factory=set)
     places: dict[tuple[Any, ...], None] = field(default_factory=dict)  # of the workflow
     hazards: dict[str, None] = field(default_factory=dict)  # reason codes, in the order seen
-    fresh_dice: tuple[random.Random, object] | None = None  # with the state that entropy gave it
+    # Generators that entropy has seeded, each with the state that it gave them.
+    fresh_dice: dict[random.Random, object] = field(default_factory=dict)
     deleted: bool = False
     edited_workflow: bool = False
     read_clock: bool = False
@@ -163,12 +164,12 @@ class Tracer:
     def seeded(self, dice: random.Random, *, by_entropy: bool) -> None:
         """`random.Random()` starts from entropy, which does not count if a seed follows."""
         if (seen := self._observation()) and self.caller(_stack()):
-            if by_entropy and seen.fresh_dice:
+            if by_entropy and dice in seen.fresh_dice:
                 seen.hazards["unseeded"] = None
             elif by_entropy:
-                seen.fresh_dice = dice, dice.getstate()
-            elif seen.fresh_dice and seen.fresh_dice == (dice, dice.getstate()):
-                seen.fresh_dice = None
+                seen.fresh_dice[dice] = dice.getstate()
+            elif dice in seen.fresh_dice and seen.fresh_dice[dice] == dice.getstate():
+                del seen.fresh_dice[dice]
 
     def entropy(self) -> None:
         """The host draws identifiers for its patches, and Python names for temporary files."""

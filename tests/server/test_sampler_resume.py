@@ -315,3 +315,19 @@ def test_a_fault_in_resuming_leaves_the_job_whole(server, reference, where):
     assert outcome.bits == finish(reference, graph).bits and outcome.calls > 3
     assert "its patch of comfy.samplers:CFGGuider.sample failed" in server.log
     assert where == "patch" or server.json("/cutter/break", {}) == "it failed"
+
+
+def test_a_model_is_freed_as_soon_as_the_host_lets_go_of_it(tmp_path, reference):
+    """One that the collector frees while the host is unloading models ends the host's worker."""
+    server = cutting_server(tmp_path)
+    share_models(reference, server)
+    with server:
+        finish(server, flux())  # some first imports keep their callers' frames
+        server.forget()
+        before = server.json("/cutter/alive", {})
+        for name in ("a pack's patch", "APG with momentum"):
+            for run in (finish, lambda *given: cut(*given, 4)):
+                run(server, RESUMED[name]())
+                assert server.json("/cutter/alive", {}) == before + 1
+                server.run({"out": node("ProbeShow", value=next(SEEDS))})
+                assert server.json("/cutter/alive", {}) == before

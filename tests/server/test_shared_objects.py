@@ -114,6 +114,14 @@ def test_a_restored_stage_leaves_its_state_for_a_sampler_that_is_added_beside_it
     assert shown(run(server, both)) == without_restoring
 
 
+def test_an_old_stage_runs_again_if_its_guider_has_been_made_again_since(server):
+    old, other = with_guider(seed := next(SEEDS)), with_guider(next(SEEDS))
+    run(server, other), run(server, old, anew=True), run(server, other)
+    graph = with_guider(seed)
+    graph["first"], graph["sampler"] = graph["sampler"], guided(1, "first")
+    assert shown(run(server, graph)) == computed_afresh(server, graph)
+
+
 def test_a_second_sampler_beside_a_guided_one_is_restored_too(server):
     graph = with_guider(next(SEEDS))
     graph["first"], graph["sampler"] = graph["sampler"], text_to_image(1)["sampler"]

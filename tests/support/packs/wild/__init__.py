@@ -198,7 +198,8 @@ def adapt(value, left_random):
 
 @declare("WildOwnDice", {"value": "MODEL", "draws_first": "BOOLEAN"}, ("MODEL",))
 def own_dice(value, draws_first):
-    dice = random.Random()
+    dice, other = random.Random(), random.Random()
+    other.seed(2)
     early = dice.random() if draws_first else 0
     dice.seed(1)
     return (type(value)(value.base, value.patch + early + dice.random()),)
