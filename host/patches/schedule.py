@@ -85,22 +85,22 @@ class Schedule:
         return bool(sources)
 
     def keep_turns(self, picked: str) -> str:
-        """Stage a node that was put back, or one that it waits for, in place of the host's pick.
+        """Stage the node that comes next on a host that has skipped nothing.
 
-        The order matters wherever two nodes share a generator, or a patch with momentum.
+        The order matters wherever two nodes share a generator, or a patch with momentum. A skipped
+        node that is back on the list has had its turn, and so has one that was put back to wait.
         """
-        line, counts = self._line, self.list.blockCount
-        while line and line[-1] not in self.list.pendingNodes:
+        line, counts, pending = self._line, self.list.blockCount, self.list.pendingNodes
+        while line and line[-1] not in pending:
             line.pop()
         if line and not counts[line[-1]]:
             picked = line.pop()
+        elif late := [id for id in self.skipped.keys() & pending.keys() if not counts[id]]:
+            picked = min(late, key=self.skipped.__getitem__)
         elif line:
             awaited = self._awaited_by(line[-1])
             if ready := [id for id in self.list.get_ready_nodes() if id in awaited]:
-                late = [id for id in ready if id in self.skipped]
-                picked = min(late, key=self.skipped.__getitem__, default=None) or (
-                    self.list.ux_friendly_pick_node(ready)
-                )
+                picked = self.list.ux_friendly_pick_node(ready)
         self.list.staged_node_id = picked
         return picked
 

@@ -13,7 +13,7 @@ from ..report.record import Record
 from ..watch.generators import States
 from ..watch.reads import first_changed
 from .graph import Graph, Link, Node
-from .lineage import Guard, Mark, Name, Origin, Override, Result, Shape, Tagged
+from .lineage import Debt, Guard, Mark, Name, Origin, Override, Result, Shape, Tagged
 from .services import Services
 from .traces import Trace
 
@@ -80,6 +80,10 @@ class Context:
         return self.keys.get(key, asker) != asker or (
             key not in self.keys and key in self.held_keys
         )
+
+    def has_debtor(self, debt: Debt) -> bool:
+        """Whether the id in the debt still names a node of its kind."""
+        return debt.node in self.record.graph and self.graph[debt.node].signature == debt.signature
 
     @cached_property
     def held_keys(self) -> frozenset[str]:

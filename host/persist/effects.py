@@ -70,7 +70,8 @@ class Effects:
             changes = self._changes_to(input, guard)
             self._mark(guard, changes, author, has_failed=result is None)
             if result is not None and guard in self._marking.worn and changes.accumulates:
-                result.debts |= {Debt(author.signature, guard.name)}  # once that is made again
+                # It falls due if the guider or the patch is made again.
+                result.debts |= {Debt(author.signature, request.node.id, guard.name)}
         renewed = {name: (it := state.overrides[name].token, it) for name in self._renewed}
         self._drift.tokens = renewed | self._drift.tokens
         state.record(self._drift, author, self._spoiled_names)
@@ -89,6 +90,7 @@ class Effects:
         # A run that was cut off leaves a patch in the middle of its work, momentum and all.
         is_spoiled = was_spoiled or (has_failed and bool(changes.changed))
         guard.marks[author.signature] = Mark(author, paths, accumulates, is_spoiled)
+        guard.markers.add(self._request.node.id)
         guard.is_worn |= guard in self._marking.worn
 
     def _judge_marks(self) -> None:

@@ -42,7 +42,7 @@ class Execution:
     ) -> None:
         self.request, self._inputs = request, inputs
         self._context, self._kind = request.context, request.node.kind
-        self._impurity, self._flaw = request.impurity, request.flaw
+        self.impurity, self._flaw = request.impurity, request.flaw
         self.on_finish: list[Callable[[], None]] = []  # called once the result is on its way
         if request.packs and request.node.name not in self._context.state.quiet_classes:
             self._context.state.catch_up()  # so that what this one changes is known to be its own
@@ -50,7 +50,7 @@ class Execution:
 
     def defer(self, code: str) -> None:
         """The node goes on out of sight: in a task, or as the nodes that it expanded into."""
-        self._impurity = self._impurity or self._reason(code)
+        self.impurity = self.impurity or self._reason(code)
 
     def fail(self) -> None:
         self._take_effects().record(None)
@@ -142,7 +142,7 @@ class Execution:
         effects = Effects(self.request, self.watch, drift, self._inputs)
         state, memory = self.watch.own_state, self.watch.memory
         if effects.counts(state, memory.changed):
-            self._impurity = self._impurity or self._reason("counts")
+            self.impurity = self.impurity or self._reason("counts")
         memory.changed.update(state.plain)
         return effects
 
@@ -172,7 +172,7 @@ class Execution:
             if not takes_models or watch.seconds < _CHEAP_SECONDS:
                 seen.hazards["clock"] = None
         hazard = next(iter(seen.hazards), None)
-        impurity = self._impurity or (self._reason(hazard) if hazard else None)
+        impurity = self.impurity or (self._reason(hazard) if hazard else None)
         key = None if impurity else request.key_with(watch.needs)
         result = request.result(key, seen.reads, watch.seconds)
         result.impurity, result.flaw = impurity, self._flaw

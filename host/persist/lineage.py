@@ -61,6 +61,7 @@ class Debt(NamedTuple):
     """A change to a guard of this name or to the process, which may have to be made (again)."""
 
     signature: str
+    node: str  # the id that its author had, which tells stages of one signature apart
     place: str | Name
 
 
@@ -70,6 +71,7 @@ class Guard:
     def __init__(self, name: str, *, is_data: bool) -> None:
         self.name, self.is_data = name, is_data
         self.marks: dict[str, Mark] = {}
+        self.markers: set[str] = set()  # the ids of the nodes that have marked it
         self.is_worn = False  # a mark lies in what its node made, and goes if that is made again
 
 

@@ -131,6 +131,7 @@ class Prompt:
                 if origin.result.prompt != context.id:
                     self._supply.credited.update(origin.result.costs)
         request = Request(context, node, origins)
+        request.flaw = request.flaw or self._shared_with_unfinished(request)
         if node.id in context.record.rerun:
             request.veto = Reason("rerun")
         elif self._lacks_edits:
@@ -138,6 +139,15 @@ class Prompt:
         if request.veto is not None:
             context.vetoes[node.id] = request.veto
         return request
+
+    def _shared_with_unfinished(self, request: Request) -> Reason | None:
+        """An expansion, or a task, can use a model out of sight until its node has finished."""
+        for id, execution in self.running.items():
+            if self.graph.shown_as(id) != self.graph.shown_as(request.node.id):
+                theirs, ours = _live_guards(execution.request), _live_guards(request)
+                if not theirs.isdisjoint(ours):
+                    return execution.impurity
+        return None
 
     def _origin(self, source: str, place: int, outputs: Sequence[Any] | None) -> Origin:
         context, outputs = self.context, outputs or self._schedule.held(source)
@@ -218,3 +228,8 @@ class Prompt:
         first = next((it.origin.result for it in outputs if isinstance(it, Tagged)), None)
         if first is not None and first.prompt == self.context.id and first.node != id:
             self.context.record.row(id).same_as(first.node)
+
+
+def _live_guards(request: Request) -> set[str]:
+    guards = (guard for origin in request.origins.values() for guard in origin.guards)
+    return {guard.name for guard in guards if not guard.is_data}

@@ -79,7 +79,8 @@ class Remaker:
             earlier = list(context.graph.in_order([holder]))
             if later.isdisjoint(it.id for it in earlier):
                 self._tried.add(debt)
-                found |= {it.id: None for it in earlier if it.signature == debt.signature}
+                alike = [it.id for it in earlier if it.signature == debt.signature]
+                found |= dict.fromkeys([debt.node] if debt.node in alike else alike)
         debtors = [id for id in found if id not in context.turns]
         self._schedule.withdraw(debtors)
         return debtors
@@ -99,7 +100,12 @@ class Remaker:
         self._tried |= worn
         context = self._context
         held = {id: it for id in context.record.graph if (it := context.origins(id))}
-        dropped = {id for guard in worn for id in self._holders_of(guard, held)}
+        holders = {guard: self._holders_of(guard, held) for guard in worn}
+        kept = (guard for guard, ids in holders.items() if not ids)
+        marks = (mark for guard in kept for mark in guard.marks.values())
+        if any(mark.accumulates and not request.is_explained(mark.author) for mark in marks):
+            return []  # with some of the old state, the result would be no host's
+        dropped = {id for ids in holders.values() for id in ids}
         self._schedule.withdraw(dropped)
         return list(dropped & {request.node.links[name][0] for name in request.origins})
 

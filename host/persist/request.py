@@ -96,8 +96,10 @@ class Request:
             is_noticed = context.state.concerns(place, self.packs) and self._could_notice(place)
             return is_noticed and place not in context.overrides(id)
         guards = (guard for origin in self.origins.values() for guard in origin.guards)
+        is_due = context.has_debtor(debt) and debt.node not in context.turns
         return any(
-            all(mark.author.signature != debt.signature for mark, _ in context.marks_on(guard, id))
+            (is_due and debt.node not in guard.markers)
+            or all(it.author.signature != debt.signature for it, _ in context.marks_on(guard, id))
             for guard in guards
             if guard.name == place
         )
@@ -141,7 +143,7 @@ class Request:
                     self._met.add(mark.author.signature)
                     if mark in origin.older_marks:
                         continue
-                    if self._is_explained(mark.author) and not mark.is_spoiled:
+                    if self.is_explained(mark.author) and not mark.is_spoiled:
                         authors.add(mark.author.key)
                         self.needed_first.update(skipped)
                     elif not origin.is_data and self._may_be_harmless(mark):
@@ -160,7 +162,7 @@ class Request:
             if override is None:
                 continue
             author = override.author
-            if author is None or (self._is_explained(author) and not override.is_spoiled):
+            if author is None or (self.is_explained(author) and not override.is_spoiled):
                 self.parts[f"state {name[1].removeprefix(SWITCH)}"] = override.token
             elif author.name == self.node.name and not override.is_spoiled:
                 self.leftover_overrides[name] = override
@@ -173,7 +175,8 @@ class Request:
         impurity = author.impurity if author.prompt == self.context.id else None
         self.flaw = self.flaw or impurity or earlier_run
 
-    def _is_explained(self, author: Author) -> bool:
+    def is_explained(self, author: Author) -> bool:
+        """Whether a fresh host would have run the author before this node."""
         return author.key is not None and self.context.has_had(author.key, self.node.id)
 
     def _may_be_harmless(self, mark: Mark) -> bool:

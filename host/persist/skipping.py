@@ -80,7 +80,7 @@ class Skipper:
                 *skipped.marks,
                 *(name for name, it in trace.overrides.items() if it),
             ]
-            result.debts |= {Debt(author.signature, place) for place in places}
+            result.debts |= {Debt(author.signature, request.node.id, place) for place in places}
             skipped.origins = [origin.made_after(mark) for origin in origins]
         if trace.uses_generators:
             skipped.generators = self._generators.read(), frozenset(context.seeded)

@@ -206,8 +206,8 @@ def test_momentum_left_by_a_cancel_spoils_no_result(server):
         )
         run(server, cancelled, expect="interrupted")
 
-    spoiled, restarted, fresh = against_itself(server, graph, cancel)
-    assert spoiled != restarted == fresh
+    after_the_cancel, restarted, fresh = against_itself(server, graph, cancel)
+    assert after_the_cancel == restarted == fresh  # APG is made again, without the momentum
 
 
 def test_circular_padding_from_another_workflow_is_not_stored_under_a_clean_key(server):

@@ -106,12 +106,36 @@ def test_a_sampler_that_waits_for_its_loaders_keeps_its_turn(server, order):
     assert shown(run(server, both, anew=True)) == computed_afresh(server, both)
 
 
+@pytest.mark.parametrize("outputs", [("first", "beside"), ("beside", "first")])
+@pytest.mark.parametrize("way", ["lazy input", "expansion"])
+def test_a_node_that_comes_back_for_its_turn_keeps_the_order(server, way, outputs):
+    _, graph = side_by_side(next(SEEDS), outputs)
+    if way == "expansion":
+        graph["beside"]["class_type"] = "WildExpandGuided"
+    else:
+        choices = {"on_true": ["first", 0], "on_false": ["empty", 0]}
+        graph["switch"] = node("ComfySwitchNode", switch=False, **choices)
+        graph["beside"]["inputs"]["latent_image"] = ["switch", 0]
+    run(server, text_to_image(next(SEEDS)))
+    results = [shown(run(server, graph, anew=True)) for _ in range(2)]
+    assert results == [computed_afresh(server, graph)] * 2
+
+
 def test_a_restored_stage_leaves_its_state_for_a_sampler_that_is_added_beside_it(server):
     alone, both = side_by_side(next(SEEDS), ("first", "beside"))
     run(server, alone)
     without_restoring = shown(run(server, both))
     assert run(server, alone, anew=True).restored == {"first"}
     assert shown(run(server, both)) == without_restoring
+
+
+def test_a_restored_stage_is_told_from_an_earlier_one_with_the_same_settings(server):
+    graph = in_two_stages(next(SEEDS), 1) | {"out": node("ProbeShow", value=["sampler", 0])}
+    more = graph | {"beside": guided(2, "between"), "o": node("ProbeShow", value=["beside", 0])}
+    run(server, graph)
+    without_restoring = shown(run(server, more), "o")
+    assert run(server, graph, anew=True).restored == {"sampler"}
+    assert shown(run(server, more), "o") == without_restoring
 
 
 def test_an_old_stage_runs_again_if_its_guider_has_been_made_again_since(server):

@@ -104,6 +104,15 @@ def passing(kind):
         }
 
 
+@declare(
+    "WildExpandGuided", {"guider": "GUIDER", "latent_image": "LATENT", "seed": "INT"}, ("LATENT",)
+)
+def expand_guided(**given):
+    """Its child gets the guider as a constant, and not through a link."""
+    graph = GraphBuilder()
+    return {"result": (graph.node("ToyGuided", **given).out(0),), "expand": graph.finalize()}
+
+
 @declare("WildTakeSibling", {"value": ("LATENT", {"rawLink": True}), "way": "STRING"}, ("*",))
 def take_sibling(value, way):
     """It takes another output of the node before it than the one that is connected."""
