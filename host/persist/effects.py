@@ -67,9 +67,8 @@ class Effects:
         key, impurity = (result.key, result.impurity) if result else (None, None)
         author = request.author(key, self._files, impurity)
         for input, guard in self._marked:
-            changes = self._changes_to(input, guard)
-            self._mark(guard, changes, author, has_failed=result is None)
-            if result is not None and guard in self._marking.worn and changes.accumulates:
+            self._mark(guard, self._changes_to(input, guard), author, has_failed=result is None)
+            if result is not None and guard in self._marking.worn:
                 # It falls due if the guider or the patch is made again.
                 result.debts |= {Debt(author.signature, request.node.id, guard.name)}
         renewed = {name: (it := state.overrides[name].token, it) for name in self._renewed}
@@ -90,7 +89,7 @@ class Effects:
         # A run that was cut off leaves a patch in the middle of its work, momentum and all.
         is_spoiled = was_spoiled or (has_failed and bool(changes.changed))
         guard.marks[author.signature] = Mark(author, paths, accumulates, is_spoiled)
-        guard.markers.add(self._request.node.id)
+        guard.markers.add((author.signature, self._request.node.id))
         guard.is_worn |= guard in self._marking.worn
 
     def _judge_marks(self) -> None:

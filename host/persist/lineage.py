@@ -71,7 +71,7 @@ class Guard:
     def __init__(self, name: str, *, is_data: bool) -> None:
         self.name, self.is_data = name, is_data
         self.marks: dict[str, Mark] = {}
-        self.markers: set[str] = set()  # the ids of the nodes that have marked it
+        self.markers: set[tuple[str, str]] = set()  # the signature and id of each that marked it
         self.is_worn = False  # a mark lies in what its node made, and goes if that is made again
 
 

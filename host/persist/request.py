@@ -98,10 +98,10 @@ class Request:
         guards = (guard for origin in self.origins.values() for guard in origin.guards)
         is_due = context.has_debtor(debt) and debt.node not in context.turns
         return any(
-            (is_due and debt.node not in guard.markers)
+            is_due
             or all(it.author.signature != debt.signature for it, _ in context.marks_on(guard, id))
             for guard in guards
-            if guard.name == place
+            if guard.name == place and (debt.signature, debt.node) not in guard.markers
         )
 
     def _take_inputs(self) -> None:

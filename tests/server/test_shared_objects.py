@@ -116,7 +116,9 @@ def test_a_node_that_comes_back_for_its_turn_keeps_the_order(server, way, output
         choices = {"on_true": ["first", 0], "on_false": ["empty", 0]}
         graph["switch"] = node("ComfySwitchNode", switch=False, **choices)
         graph["beside"]["inputs"]["latent_image"] = ["switch", 0]
-    run(server, text_to_image(next(SEEDS)))
+        graph["slow"] = node("ToySlow", value=["empty", 0])
+        graph["first"]["inputs"]["latent_image"] = ["slow", 0]
+    run(server, with_guider(next(SEEDS)))  # so that the nodes before the samplers can be skipped
     results = [shown(run(server, graph, anew=True)) for _ in range(2)]
     assert results == [computed_afresh(server, graph)] * 2
 
@@ -138,12 +140,13 @@ def test_a_restored_stage_is_told_from_an_earlier_one_with_the_same_settings(ser
     assert shown(run(server, more), "o") == without_restoring
 
 
-def test_an_old_stage_runs_again_if_its_guider_has_been_made_again_since(server):
+def test_an_old_stage_runs_again_if_its_guider_has_been_made_again_since(tmp_path):
     old, other = with_guider(seed := next(SEEDS)), with_guider(next(SEEDS))
-    run(server, other), run(server, old, anew=True), run(server, other)
     graph = with_guider(seed)
     graph["first"], graph["sampler"] = graph["sampler"], guided(1, "first")
-    assert shown(run(server, graph)) == computed_afresh(server, graph)
+    with toy_server(tmp_path, "--cache-lru", "50") as server:
+        run(server, other), run(server, old, anew=True), run(server, other)
+        assert shown(run(server, graph)) == computed_afresh(server, graph)
 
 
 def test_a_second_sampler_beside_a_guided_one_is_restored_too(server):
