@@ -118,11 +118,13 @@ def start(folder: Path) -> None:
     plain, ours = (
         server_with_packs(folder / str(it), kind=Server, encore=it) for it in (None, "encore")
     )
+    for server in (plain, ours):
+        server.environ["PYTHONDONTWRITEBYTECODE"] = ""  # only a first start compiles the packs
     others = [pack for pack in find_packs().iterdir() if pack.name not in PACKS]
     for server, pack in itertools.product((plain, ours), others):
         server.install(pack, pack.name)
     with plain, ours:
-        rounds = [(*timed(plain), *timed(ours)) for _ in range(7)]
+        rounds = [(*timed(plain), *timed(ours)) for _ in range(8)][1:]
     times = [statistics.median(column) for column in zip(*rounds, strict=True)]
     header(f"with {len(PACKS) + len(others)} packs", "without Encore", "with Encore")
     row("until it serves", duration(times[0]), duration(times[2]))
