@@ -176,7 +176,8 @@ def flips_switch(**_):
 @way
 def edits_prompt(prompt, **_):
     for inputs in samplers(prompt):
-        if not isinstance(inputs["seed"], list):
+        # As native code would look. A look that Encore saw would give the edit away by itself.
+        if not isinstance(dict.get(inputs, "seed"), list):
             inputs["seed"] = 1 + weather() % 2
     return 0
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import os
 import random
 import time
@@ -77,7 +78,7 @@ def call_all(value):
         if name.endswith(("uniform_", "normal_", "orthogonal_")) and name[0] != "_":
             getattr(torch.nn.init, name)(torch.empty(2, 2))
     layer = torch.nn.Linear(1, 1)
-    layer.load_state_dict(layer.state_dict())
+    layer.load_state_dict(copy.deepcopy(layer).state_dict())
     torchvision.transforms.GaussianBlur(3, 1)(torch.ones(1, 4, 4))
     torch.initial_seed(), torch.set_rng_state(torch.get_rng_state())
     torch.cuda.manual_seed_all(1)
