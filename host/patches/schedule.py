@@ -47,7 +47,7 @@ class Schedule:
         entries = self.list.execution_cache.get(id, {})
         return [source for source, it in entries.items() if it is None and source in self.skipped]
 
-    def taken(self, id: str) -> list[tuple[str, Sequence[Any]]]:
+    def taken(self, id: str, *, has_expanded: bool) -> list[tuple[str, Sequence[Any]]]:
         """The values that this node has been given, each with the node that it comes from."""
         listeners = self.list.execution_cache_listeners
         links = set(map(tuple, filter(is_link, self.dynprompt.get_node(id)["inputs"].values())))
@@ -55,8 +55,10 @@ class Schedule:
             (source, values)
             for source, outputs in self.sources(id).items()
             for place, values in enumerate(outputs or ())
-            # The second is how a node takes a value that it names as its expansion's result.
-            if (source, place) in links or (id, place) in listeners.get(source, ())
+            if (source, place) in links
+            # This is how a node takes a value that it names as its expansion's result.
+            or (id, place) in listeners.get(source, ())
+            or (has_expanded and id in listeners.get(source, ()))  # 0.18 notes no output's number
         ]
 
     def identity(self, id: str) -> Hashable:

@@ -52,7 +52,7 @@ class Prompt:
             wanted.discard(id)
             self._note_twin(id, held)
             return True
-        if schedule.wait_for(id, self._supply.complete_for(id)):
+        if schedule.wait_for(id, self._supply.complete_for(id, has_expanded=id in self.running)):
             return False
         if id in self.running:  # it comes back for the values of its expansion
             return not self._wait_for(id, schedule.missing(id), set())

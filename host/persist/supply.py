@@ -45,9 +45,11 @@ class Supply:
             self.wanted.add(id)
             self.provide(self._context.skipped[id].sources)
 
-    def complete_for(self, id: str) -> list[str]:
+    def complete_for(self, id: str, *, has_expanded: bool) -> list[str]:
         """An expansion may take a live output that was left out. Returns the nodes to run."""
-        taken = self._schedule.taken(id) if self._schedule.partial else ()
+        taken = (
+            self._schedule.taken(id, has_expanded=has_expanded) if self._schedule.partial else ()
+        )
         lacking = [source for source, values in taken if any(it is _NOT_KEPT for it in values)]
         self._schedule.withdraw(lacking)
         for source in self._context.skipped.keys() & lacking:
