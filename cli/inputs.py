@@ -63,8 +63,9 @@ class Inputs:
                 yield Input(root / subfolder, named=True)  # opening it fails too, and is reported
                 continue
             for path in paths:
-                is_lost = not os.path.exists(path)  # a link to a drive that is not there
-                if (is_lost or os.path.isfile(path)) and not path.name.startswith(_HIDDEN_PREFIXES):
+                # A link to a drive that is not there counts as a file, so that it is reported.
+                is_file = os.path.isfile(path) or not os.path.exists(path)
+                if is_file and not path.name.startswith(_HIDDEN_PREFIXES):
                     yield Input(path, False, subfolder)
                 elif os.path.isdir(path) and seen.isdisjoint(identities([path])):
                     is_hidden = path.name.startswith(_HIDDEN_FOLDERS)
